@@ -1,0 +1,10 @@
+"""Sizes past which input is refused. All lie well above real use."""
+
+MIB = 1024 * 1024
+
+MAX_EXAMPLE_BYTES = 32 * MIB
+MAX_OUTPUT_BYTES = 32 * MIB
+MAX_JSON_FILE_BYTES = 512 * MIB
+MAX_NESTING = 100
+MAX_CONCURRENCY = 4096
+MAX_REPETITIONS = 10_000

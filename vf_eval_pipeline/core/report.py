@@ -1,0 +1,228 @@
+"""A summarized run, as programs see it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import escape
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.jsonio import Wire, plain
+from vf_eval_pipeline.core.lazy import LazyList
+from vf_eval_pipeline.core.outcomes import Outcome, RecordsInMemory, RecordSource
+from vf_eval_pipeline.core.record import Record, TargetKind, WireStruct
+from vf_eval_pipeline.core.run import DatasetInfo, Run, Status
+from vf_eval_pipeline.core.summary import FailedExample, GateFailure, Summary
+from vf_eval_pipeline.core.text import count, percent, preview
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCHEMA_VERSION = 2
+
+
+class Receipt(WireStruct):
+    external_run_id: str | None = None
+    url: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class ExportResult(WireStruct):
+    exporter_id: str
+    ok: bool
+    receipt: Receipt | None = None
+    error: str | None = None
+
+
+class _WireReport(WireStruct):
+    run_id: str
+    definition_id: str
+    target_kind: TargetKind
+    target: str
+    started_at: str
+    ended_at: str
+    summary: Summary
+    schema_version: int = 1
+    dataset: DatasetInfo | None = None
+    records: list[Wire] = msgspec.field(default_factory=list)
+    metadata: Wire = msgspec.field(default_factory=dict)
+    exports: list[ExportResult] = msgspec.field(default_factory=list)
+
+
+@dataclass(repr=False, eq=False)
+class Report:
+    run_id: str
+    eval_id: str
+    target_kind: TargetKind
+    target: str
+    dataset: DatasetInfo | None
+    started_at: str
+    ended_at: str
+    summary: Summary
+    source: RecordSource
+    metadata: Wire = field(default_factory=dict)
+    exports: list[ExportResult] = field(default_factory=list)
+    run: Run | None = None  # Only a report from the store has one.
+    records: LazyList[Record] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.records = LazyList(self.summary.records, self.source.batches)
+
+    @classmethod
+    def of(cls, run: Run, ended_at: str, summary: Summary, source: RecordSource) -> "Report":
+        """A report whose two long summary lists come from `source`, unless the summary has them."""
+        if not summary.gate_failures:
+            summary.gate_failures = LazyList(summary.gate_failure_count, lambda: _gate_failures(source))
+        if not summary.failed_examples:
+            failed = summary.flakes.examples - summary.flakes.stable_passed
+            summary.failed_examples = LazyList(failed, lambda: _failed_examples(source))
+        notes = {
+            "model": run.model,
+            "provenance": run.provenance,
+            "selection": run.selection.to_wire(),
+            "assembled": run.assembled,
+            "origin": run.origin != "fresh" and run.origin,
+            "sourceRunIds": run.sources,
+            "minPassRate": run.min_pass_rate,
+        }
+        metadata = {key: value for key, value in notes.items() if value or isinstance(value, float)}
+        identity = (run.run_id, run.eval_id, run.target_kind, run.target, run.dataset)
+        return cls(*identity, run.started_at, ended_at, summary, source, metadata, run=run)
+
+    @classmethod
+    def from_wire(cls, wire: Wire) -> "Report":
+        """Reads a `report.json`, ours or Veryfront's."""
+        try:
+            head = msgspec.convert(wire, _WireReport)
+            records = [Record.from_wire(record) for record in head.records]
+        except msgspec.ValidationError as error:
+            raise EvalError(f"This is not an eval report: {error}.") from error
+        if head.schema_version > SCHEMA_VERSION:
+            raise EvalError(
+                f"The report has schema version {head.schema_version}, and this version of vf-eval "
+                f"reads up to {SCHEMA_VERSION}. Upgrade vf-eval-pipeline."
+            )
+        summary = head.summary
+        summary.gate_failure_count = len(summary.gate_failures)
+        summary.errors = summary.errors or sum(record.errored for record in records)
+        identity = (head.run_id, head.definition_id, head.target_kind, head.target, head.dataset)
+        source = RecordsInMemory(records)
+        report = cls(*identity, head.started_at, head.ended_at, summary, source, head.metadata, head.exports)
+        report.records = LazyList(len(records), source.batches)
+        return report
+
+    @property
+    def model(self) -> str | None:
+        model: str | None = self.metadata.get("model")
+        return model
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the run fails its gates; empty when it passes."""
+        summary, floor = self.summary, self.metadata.get("minPassRate")
+        found = [
+            f"The {row.severity} {row.title} was skipped on every record, so it checked nothing."
+            for row in summary.unmeasured_gates
+        ]
+        if floor is None and summary.failed:
+            found.insert(0, f"{summary.failed:,} of {count(summary.records, 'record')} failed.")
+        elif floor is not None and summary.pass_rate < floor - 1e-9:
+            found.insert(0, f"The pass rate, {percent(summary.pass_rate)}, is under {percent(floor)}.")
+        return found
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    @property
+    def status(self) -> Status:
+        return "passed" if self.passed else "failed"
+
+    def failed_records(self, limit: int | None = None) -> Iterator[Record]:
+        batches = self.source.batches(failed_only=True) if self.summary.failed else ()
+        return islice(chain.from_iterable(batches), limit)
+
+    def outcomes(self) -> Iterator[Outcome]:
+        return self.source.outcomes()
+
+    def header(self, kind: str = "eval-report") -> Wire:
+        """The wire form without `summary` and `records`."""
+        optional = {"dataset": self.dataset, "metadata": self.metadata, "exports": self.exports}
+        return {
+            "kind": kind,
+            "schemaVersion": SCHEMA_VERSION,
+            "runId": self.run_id,
+            "definitionId": self.eval_id,
+            "targetKind": self.target_kind,
+            "target": self.target,
+            "startedAt": self.started_at,
+            "endedAt": self.ended_at,
+            **{key: plain(value) for key, value in optional.items() if value},
+        }
+
+    def to_wire(self) -> Wire:
+        return {**self.header(), "summary": self.summary.to_wire(), "records": plain(list(self.records))}
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row a record, with a score column for each metric."""
+        import pandas as pd
+
+        names = [row.name for row in self.summary.metrics]
+        shared = {name for name in names if names.count(name) > 1}
+        return pd.DataFrame(
+            {
+                "example_id": record.example_id,
+                "repetition": record.repetition,
+                "passed": record.passed,
+                "reason": record.reason,
+                "input": record.input,
+                "output": record.output,
+                "output_text": record.text,
+                "reference": record.reference if record.has_reference else None,
+                "metadata": record.metadata,
+                "error": record.error,
+                "duration_ms": record.duration_ms,
+                "total_tokens": record.usage.tokens,
+                "cost_usd": record.usage.cost,
+                **{(r.name in shared and r.key) or r.name: r.score for r in record.results},
+            }
+            for record in self.records
+        )
+
+    def __repr__(self) -> str:
+        counts = f"{self.summary.passed:,} of {self.summary.records:,} passed"
+        return f"<Report {self.eval_id} {self.status}: {counts}, {self.run_id}>"
+
+    def _repr_html_(self) -> str:
+        summary = self.summary
+        metrics = [
+            (row.title, row.severity, f"{row.passed:,} of {row.passed + row.failed:,}", f"{row.skipped:,}")
+            for row in summary.metrics
+        ]
+        failures = [(r.id, preview(r.text), preview(r.reason or "", 160)) for r in self.failed_records(10)]
+        return (
+            f"<p><b>{escape(self.eval_id)} {self.status}</b>: {summary.passed:,} of {summary.records:,} "
+            f"records passed ({percent(summary.pass_rate)})<br><small>{escape(self.run_id)}</small></p>"
+            + _table(("Metric", "Severity", "Passed", "Skipped"), metrics)
+            + _table(("Failed record", "Output", "Why"), failures)
+        )
+
+
+def _table(head: tuple[str, ...], rows: list[Any]) -> str:
+    def line(tag: str, cells: tuple[str, ...]) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
+
+    return f"<table>{line('th', head)}{''.join(line('td', row) for row in rows)}</table>" if rows else ""
+
+
+def _gate_failures(source: RecordSource) -> Iterator[list[GateFailure]]:
+    for batch in source.batches(failed_only=True):
+        yield [failure for record in batch for failure in GateFailure.all_of(record)]
+
+
+def _failed_examples(source: RecordSource) -> Iterator[list[FailedExample]]:
+    failed = (FailedExample.of(o.example_id, o.records, o.passed) for o in source.outcomes() if o.passed < o.records)
+    while batch := list(islice(failed, 1024)):
+        yield batch
