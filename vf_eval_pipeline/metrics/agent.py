@@ -1,0 +1,86 @@
+"""Metrics on the tools that an agent called. A failed or denied attempt counts as a call."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from vf_eval_pipeline.core.canonical import equal, fits
+from vf_eval_pipeline.core.errors import some_of
+from vf_eval_pipeline.core.jsonio import dumps, plain
+from vf_eval_pipeline.core.metric import Measurement, Metric, Score, verdict
+from vf_eval_pipeline.core.record import Record, ToolCall
+from vf_eval_pipeline.core.text import count, preview
+from vf_eval_pipeline.metrics.options import given, require, require_amounts, tool_name
+
+__all__ = ["called_tool", "no_failed_tools", "not_called_tool", "tool_call_count"]
+
+Match = Literal["partial", "exact"]
+
+
+def no_failed_tools() -> Metric:
+    def measure(record: Record) -> Measurement:
+        failed = [call for call in record.tool_calls if call.failed]
+        if not failed:
+            return True
+        why = f"{failed[0].name} failed: {preview(failed[0].error or str(failed[0].status), 200)}"
+        return Score(0.0, False, why, {"failedTools": [call.name for call in failed]})
+
+    return Metric("agent.noFailedTools", measure)
+
+
+def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> Metric:
+    """Some call of the tool has `input`: among other fields (`partial`), or as its whole input (`exact`)."""
+    name = "agent.calledTool"
+    tool = tool_name(name, tool)
+    require(match in ("partial", "exact"), name, f'match is {match!r}; it must be "partial" or "exact"')
+    wanted = UNSET if input is UNSET else plain(input)
+    matches = fits if match == "partial" else equal
+
+    def measure(record: Record) -> Measurement:
+        calls = _calls(record, tool)
+        evidence: dict[str, Any] = {"tool": tool, "calls": len(calls)}
+        if wanted is not UNSET:
+            evidence |= {"expectedInput": wanted, "match": match}
+        if any(wanted is UNSET or (call.input is not UNSET and matches(wanted, call.input)) for call in calls):
+            return Score(1.0, True, None, evidence)
+        if not calls:
+            others = some_of(list(dict.fromkeys(call.name for call in record.tool_calls)), 5)
+            return Score(0.0, False, f"{tool} was not called (called: {others or 'nothing'}).", evidence)
+        evidence["actualInputs"] = inputs = [None if call.input is UNSET else call.input for call in calls]
+        why = f"{tool} was called with {preview(dumps(inputs[0]))}, not {preview(dumps(wanted))}."
+        return Score(0.0, False, why, evidence)
+
+    options = {"tool": tool} if wanted is UNSET else {"tool": tool, "input": wanted, "match": match}
+    return Metric(name, measure, options, tool)
+
+
+def not_called_tool(tool: str) -> Metric:
+    tool = tool_name("agent.notCalledTool", tool)
+
+    def measure(record: Record) -> Measurement:
+        calls = len(_calls(record, tool))
+        return verdict(not calls, f"{tool} was called {count(calls, 'time')}.", {"tool": tool, "calls": calls})
+
+    return Metric("agent.notCalledTool", measure, {"tool": tool}, tool)
+
+
+def tool_call_count(tool: str, *, exact: int | None = None, min: int | None = None, max: int | None = None) -> Metric:
+    name = "agent.toolCallCount"
+    tool = tool_name(name, tool)
+    bounds = given(exact=exact, min=min, max=max)
+    require_amounts(name, **bounds)
+    require(bounds and (exact is None or len(bounds) == 1), name, "give either exact=, or min= and max=")
+    low, high = bounds.get("exact", min or 0), bounds.get("exact", bounds.get("max", float("inf")))
+    require(low <= high, name, f"min={min} is above max={max}")
+    wanted = ", ".join(f"{bound} {number}" for bound, number in bounds.items())
+
+    def measure(record: Record) -> Measurement:
+        calls = len(_calls(record, tool))
+        why = f"{tool} was called {count(calls, 'time')}; expected {wanted}."
+        return verdict(low <= calls <= high, why, {"tool": tool, "calls": calls, "expected": bounds})
+
+    return Metric(name, measure, {"tool": tool, **bounds}, f"{tool}, {wanted}")
+
+
+def _calls(record: Record, tool: str) -> list[ToolCall]:
+    return [call for call in record.trace.tool_calls if call.name == tool]

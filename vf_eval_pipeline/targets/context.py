@@ -1,0 +1,111 @@
+"""The `ctx` that a target receives."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from msgspec import UNSET
+
+from vf_eval_pipeline.core.errors import NotFoundError, describe, some_of
+from vf_eval_pipeline.core.jsonio import plain
+from vf_eval_pipeline.core.record import TargetKind, ToolCall
+from vf_eval_pipeline.core.threads import in_thread, wait_on
+from vf_eval_pipeline.targets.signature import Function
+
+Lookup = Callable[[TargetKind, str], Any]
+
+# A mocked agent may still read its skills.
+KEPT_UNDER_MOCKS = frozenset({"load_skill", "load_skill_reference"})
+
+
+@dataclass
+class Setting:
+    """What all calls of a run share."""
+
+    lookup: Lookup
+    loop: asyncio.AbstractEventLoop
+    model: str | None = None
+    max_output_tokens: int | None = None
+    _tools: dict[str, Function] = field(default_factory=dict)
+
+    def tool(self, name: str) -> Function:
+        if name not in self._tools:
+            self._tools[name] = Function(self.lookup("tool", name))
+        return self._tools[name]
+
+
+class Context:
+    """One call's surroundings. It never holds the reference."""
+
+    __slots__ = ("example_id", "metadata", "mocks", "repetition", "setting", "tool_calls", "tool_input")
+
+    def __init__(self, setting: Setting, example_id: str, repetition: int, metadata: dict[str, Any]) -> None:
+        self.setting = setting
+        self.example_id = example_id
+        self.repetition = repetition
+        self.metadata = metadata
+        self.mocks: Mapping[str, Any] | None = None
+        self.tool_calls: list[ToolCall] = []
+        self.tool_input: Any = UNSET
+
+    @property
+    def model(self) -> str | None:
+        return self.setting.model
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return self.setting.max_output_tokens
+
+    def call(self, tool_name: str, /, **arguments: Any) -> Any:
+        """Calls a tool, or its mock, and traces the call. Await it in an async function."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            with self._traced(tool_name, arguments) as (function, call):
+                output = function.as_tool(arguments, self)
+                if inspect.isawaitable(output):
+                    output = wait_on(self.setting.loop, output)
+                call.output = plain(output)
+                return output
+        return self._call_async(tool_name, arguments)
+
+    async def _call_async(self, name: str, arguments: dict[str, Any]) -> Any:
+        with self._traced(name, arguments) as (function, call):
+            start = partial(function.as_tool, arguments, self)
+            output = start() if function.is_async else await in_thread(start)
+            if inspect.isawaitable(output):
+                output = await output
+            call.output = plain(output)
+            return output
+
+    @contextmanager
+    def _traced(self, name: str, arguments: dict[str, Any]) -> Iterator[tuple[Function, ToolCall]]:
+        # Until it returns, a call counts as failed: that is what a timeout finds.
+        call = ToolCall(name, plain(arguments), status="error", id=f"call_{len(self.tool_calls) + 1}")
+        self.tool_calls.append(call)
+        started = perf_counter()
+        try:
+            yield self._tool(name, call), call
+            call.status = "ok"
+        except Exception as error:
+            call.error = describe(error)
+            raise
+        finally:
+            call.metadata = {"durationMs": round((perf_counter() - started) * 1000, 3)}
+
+    def _tool(self, name: str, call: ToolCall) -> Function:
+        if self.mocks is None or (name in KEPT_UNDER_MOCKS and name not in self.mocks):
+            return self.setting.tool(name)
+        if name not in self.mocks:
+            call.status = "denied"
+            raise NotFoundError(
+                f'The tool "{name}" is not among the mock tools ({some_of(list(self.mocks)) or "none"}), '
+                "and only those may run. Add it to mock_tools."
+            )
+        mock = self.mocks[name]
+        return Function(mock if callable(mock) else lambda **_: plain(mock))

@@ -1,0 +1,40 @@
+"""From what a definition names to something that can be called."""
+
+from typing import Any
+
+from vf_eval_pipeline.core.definition import EvalDefinition
+from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.targets.base import Target
+from vf_eval_pipeline.targets.context import Lookup
+from vf_eval_pipeline.targets.functions import FunctionAgent, FunctionTool
+from vf_eval_pipeline.targets.registry import names_of
+
+
+def label_of(definition: EvalDefinition) -> str:
+    """The target's name in reports. It loads nothing."""
+    kind, target = definition.target_kind, definition.target
+    if isinstance(target, Target):
+        return target.label
+    if isinstance(target, str):
+        return target.strip() if ":" in target else f"{kind}:{target.strip()}"
+    names = [name for of_kind, name in names_of(target) if of_kind == kind]
+    names += [getattr(target, attribute, None) for attribute in ("__name__", "name")]  # type: ignore[misc]
+    return f"{kind}:{next((name for name in names if isinstance(name, str)), type(target).__name__)}"
+
+
+def resolve(definition: EvalDefinition, lookup: Lookup, stand_in: Any = None) -> Target:
+    """`stand_in` is called in the named target's place, under that target's name."""
+    kind, label = definition.target_kind, label_of(definition)
+    subject = definition.target if stand_in is None else stand_in
+    if isinstance(subject, str):
+        prefix, _, name = subject.strip().partition(":") if ":" in subject else (kind, "", subject.strip())
+        if prefix != kind:
+            raise DefinitionError(f'The target "{subject}" must be written "{kind}:NAME".')
+        label, subject = f"{kind}:{name}", lookup(kind, name)
+    if isinstance(subject, Target):
+        return subject
+    if not callable(subject):
+        raise DefinitionError(f"{label} is a {type(subject).__name__}, which cannot be called. Wrap it in a function.")
+    if kind == "tool":
+        return FunctionTool(label, subject, definition.input)
+    return FunctionAgent(label, subject, definition.mock_tools)
