@@ -1,0 +1,96 @@
+"""The project as the stages see it."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vf_eval_pipeline.core.definition import EvalDefinition
+from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, suggest
+from vf_eval_pipeline.core.jsonio import Wire
+from vf_eval_pipeline.core.record import TargetKind
+from vf_eval_pipeline.project.code import CodeFiles
+from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files
+from vf_eval_pipeline.project.loader import FileLoader
+from vf_eval_pipeline.project.lookup import FOLDERS, find_target
+from vf_eval_pipeline.project.provenance import provenance
+from vf_eval_pipeline.project.settings import read_settings
+
+if TYPE_CHECKING:
+    from vf_eval_pipeline.store import Store
+
+_loaders: dict[Path, FileLoader] = {}
+_IGNORED = "/.gitignore\n/store/\n/dagster/\n/evals/evalrun_*/\n"
+
+
+class Project:
+    """Its code digests and provenance are read once, so make a new one to see later edits.
+
+    Loaded files are shared within the process, unless `reload` asks to run them all again.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] | None = None, *, reload: bool = False) -> None:
+        self.root = Path(root or ".").expanduser().resolve()
+        if not self.root.is_dir():
+            raise NotFoundError(f"The project folder {self.root} does not exist.")
+        self.settings = read_settings(self.root)
+        self.eval_folders = [(self.root / path).resolve() for path in self.settings.paths]
+        if reload or self.root not in _loaders:
+            _loaders[self.root] = FileLoader(self.root, [*self.eval_folders, *(self.root / f for f in FOLDERS)])
+        self._loader = _loaders[self.root]
+
+    def discover(self) -> Discovery:
+        """Every eval, sorted by id, and every file that failed to load."""
+        return discover(self.root, self._loader, eval_files(self.eval_folders))
+
+    def find(self, name: str) -> EvalDefinition:
+        """An eval by its id or its file's path. Other files load only if its own cannot be told from that."""
+        files = eval_files(self.eval_folders)
+        wanted = files.get((self.root / name).resolve()) or f"eval:{name.removeprefix('eval:')}"
+        likely = [file for file, path_id in files.items() if f"{wanted}/".startswith(f"{path_id}/")]
+        for only in (likely, None):
+            found = discover(self.root, self._loader, files, only)
+            if only and found.failures:
+                raise DefinitionError(found.failures[0].message)
+            if definition := next((d for d in found.evals if d.eval_id == wanted), None):
+                return definition
+        known = [definition.eval_id.removeprefix("eval:") for definition in found.evals]
+        broken = "".join(f"\nA file did not load: {failure.message}" for failure in found.failures)
+        hint = suggest(name.removeprefix("eval:"), known) if known or broken else self.no_evals()
+        raise NotFoundError(f'There is no eval "{name}". {hint}{broken}')
+
+    def no_evals(self) -> str:
+        folders = ", ".join(f"{path}/" for path in self.settings.paths)
+        return f"No evals were found under {folders} in {self.root}. `vf-eval init` creates an example."
+
+    def lookup(self, kind: TargetKind, name: str) -> Any:
+        return find_target(self.root, self._loader, kind, name)
+
+    def store(self, given: "Store | str | os.PathLike[str] | None" = None) -> "Store":
+        """The given store, else `VF_EVAL_STORE`, the settings', or `.veryfront/store`."""
+        from vf_eval_pipeline.store.store import DEFAULT_LOCATION, Store
+
+        if given is not None:
+            return given if isinstance(given, Store) else Store(given)
+        location = os.environ.get("VF_EVAL_STORE") or self.settings.store or DEFAULT_LOCATION
+        return Store(location if "://" in location else self.root / Path(location).expanduser())
+
+    def report_dir(self, run_id: str) -> Path:
+        return self.root / ".veryfront" / "evals" / run_id
+
+    def keep_out_of_git(self) -> None:
+        """Results hold prompts and outputs. A baseline that someone saves beside them stays visible to git."""
+        with suppress(OSError), (self.root / ".veryfront" / ".gitignore").open("x") as file:
+            file.write(_IGNORED)
+
+    @cached_property
+    def provenance(self) -> Wire:
+        return provenance(self.root, os.environ)
+
+    @cached_property
+    def _code(self) -> CodeFiles:
+        return CodeFiles(self.root, self.eval_folders, self.settings.code)
+
+    def code_of(self, definition: EvalDefinition) -> dict[str, str]:
+        return self._code.of(definition.source_path, definition.dataset.path, isinstance(definition.target, str))

@@ -1,0 +1,1 @@
+"""Reports as files: JSON, JUnit, Markdown and HTML."""

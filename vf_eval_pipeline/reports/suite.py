@@ -1,0 +1,84 @@
+"""The files of a run of all evals."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from vf_eval_pipeline.core.jsonio import Wire, encode_lines
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.reports import facts, markdown
+from vf_eval_pipeline.reports.junit import Case, Suite, write_junit
+from vf_eval_pipeline.reports.output import output_file, write_text
+from vf_eval_pipeline.reports.wire import short_summary, write_json
+
+
+@dataclass
+class SuiteEntry:
+    """An eval that ran has a report. One that could not has only its problem."""
+
+    eval_id: str
+    name: str
+    target: str | None
+    problems: list[str]
+    report: Report | None = None
+    artifacts: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Literal["passed", "failed", "error"]:
+        return "error" if self.report is None else "failed" if self.problems else "passed"
+
+    @property
+    def outcome(self) -> str:
+        return facts.headline(self.report.summary) if self.report else self.problems[0]
+
+    def to_wire(self) -> Wire:
+        result = {"summary": short_summary(self.report)} if self.report else {"error": self.problems[0]}
+        identity = {"id": self.eval_id, "name": self.name, "target": self.target}
+        return {**identity, "status": self.status, "artifacts": self.artifacts, **result}
+
+
+def child_folder(number: int, eval_id: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9._]+", "-", eval_id.removeprefix("eval:")).strip("-._")
+    return f"{number:03}-{name[:100] or 'eval'}"
+
+
+def suite_document(run_id: str, started_at: str, ended_at: str, entries: Sequence[SuiteEntry]) -> Wire:
+    passed = sum(entry.status == "passed" for entry in entries)
+    return {
+        "kind": "eval-suite-summary",
+        "runId": run_id,
+        "startedAt": started_at,
+        "endedAt": ended_at,
+        "total": len(entries),
+        "passed": passed,
+        "failed": len(entries) - passed,
+        "results": [entry.to_wire() for entry in entries],
+    }
+
+
+def write_suite(folder: Path, document: Wire, entries: Sequence[SuiteEntry], junit: Path | None) -> dict[str, str]:
+    files = {
+        "summary": folder / "summary.json",
+        "results": folder / "results.jsonl",
+        "reportMarkdown": folder / "report.md",
+    }
+    write_json(files["summary"], document)
+    with output_file(files["results"]) as file:
+        file.write(encode_lines(document["results"]))
+    write_text(
+        files["reportMarkdown"],
+        markdown.document(
+            f"# {'❌' if document['failed'] else '✅'} {document['passed']} of {len(entries)} evals passed",
+            markdown.table(("Eval", "Status", "Result"), [(e.eval_id, e.status, e.outcome) for e in entries]),
+            f"Run {markdown.text(document['runId'])}. Each eval's own report is in its folder.",
+        ),
+    )
+    if junit:
+        cases = [
+            Case(e.eval_id, [(f"{e.eval_id} {e.status}", "\n".join(e.problems))] * bool(e.problems)) for e in entries
+        ]
+        write_junit(junit, [Suite("veryfront eval suite", "eval", len(cases), document["failed"], cases)])
+        files["junit"] = junit
+    return {"directory": str(folder), **{name: str(path) for name, path in files.items()}}

@@ -1,0 +1,127 @@
+"""The store's files, on a disk or an object store. Each appears whole or not at all."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+import pyarrow.parquet as pq
+
+from vf_eval_pipeline.core.errors import StoreError, describe
+from vf_eval_pipeline.core.secrets import mask
+
+
+def safe_name(name: str) -> str:
+    """A file name that is readable, cannot leave its folder, and is shared with no other name."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", name.removeprefix("eval:")).strip("-")[:60]
+    return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
+
+
+class Files:
+    """Paths are relative to the store's root, with `/`."""
+
+    def __init__(self, location: str) -> None:
+        self.is_local = "://" not in location or location.startswith("file://")
+        self.location = mask(location)
+        with self.translating("open the store"):
+            if "://" in location:
+                self.fs, self.root = pafs.FileSystem.from_uri(location)
+            else:
+                self.fs, self.root = pafs.LocalFileSystem(), Path(location).expanduser().resolve().as_posix()
+                self.location = self.root
+        # Journals and half-written files need a disk even when the store has none.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "vf-eval"
+        self.scratch = Path(self.root) if self.is_local else cache.expanduser() / safe_name(self.location)
+
+    def full(self, path: str) -> str:
+        return f"{self.root.rstrip('/')}/{path}"
+
+    @contextmanager
+    def translating(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            why = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else describe(error)
+            raise StoreError(
+                f"{self.location}: cannot {action}: {why.rstrip('.')}. Check the store's free space and "
+                "permissions, or name another with VF_EVAL_STORE."
+            ) from error
+
+    def exists(self, path: str) -> bool:
+        with self.translating(f"look for {path}"):
+            return bool(self.fs.get_file_info(self.full(path)).type != pafs.FileType.NotFound)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Every file below a folder, sorted, with its bytes."""
+        with self.translating(f"list {folder}"):
+            found = self.fs.get_file_info(pafs.FileSelector(self.full(folder), allow_not_found=True, recursive=True))
+        start = len(self.full(""))
+        return dict(sorted((info.path[start:], info.size) for info in found if info.is_file))
+
+    def below(self, folder: str, suffix: str = ".parquet") -> list[str]:
+        return [path for path in self.sizes(folder) if path.endswith(suffix)]
+
+    def read(self, path: str) -> bytes | None:
+        with self.translating(f"read {path}"), suppress(FileNotFoundError, NotADirectoryError):
+            return bytes(self.fs.open_input_stream(self.full(path)).read())
+        return None
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.staged(path) as draft:
+            draft.write_bytes(data)
+
+    @contextmanager
+    def staged(self, path: str) -> Iterator[Path]:
+        """A local file to fill, which then takes the place of `path` in one step."""
+        draft = self.draft()
+        try:
+            with self.translating(f"write {path}"):
+                yield draft
+                self._publish(draft, self.full(path))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def draft(self) -> Path:
+        with self.translating("write"):
+            (self.scratch / "tmp").mkdir(parents=True, exist_ok=True)
+        return self.scratch / "tmp" / f"{os.urandom(8).hex()}.part"
+
+    def _publish(self, draft: Path, destination: str) -> None:
+        if not self.is_local:
+            pafs.copy_files(str(draft), destination, destination_filesystem=self.fs)
+            return
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(destination)
+
+    def remove(self, path: str) -> None:
+        with self.translating(f"remove {path}"), suppress(FileNotFoundError):
+            self.fs.delete_file(self.full(path))
+
+    def remove_folder(self, path: str) -> None:
+        with self.translating(f"remove {path}"), suppress(FileNotFoundError):
+            self.fs.delete_dir(self.full(path))
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise StoreError(
+                f"{self.location}/{path}: the file is damaged or gone ({describe(error)}). Restore it from a "
+                "backup, or delete it: an unfinished run then repeats only the calls that it held."
+            ) from error
+
+    def parquet(self, path: str) -> pq.ParquetFile:
+        with self.reading(path):
+            source = self.fs.open_input_file(self.full(path))
+            return pq.ParquetFile(source, pre_buffer=not self.is_local, page_checksum_verification=True)
+
+    def table(self, path: str, columns: list[str] | None = None) -> pa.Table:
+        with self.reading(path):
+            return self.parquet(path).read(columns, use_threads=False)
