@@ -1,0 +1,35 @@
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+from support import Folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# No test may reach a real service through the developer's own settings, and no library may phone home.
+_OUTSIDE = re.compile(
+    r"(VF_EVAL_(?!TEST_)|VERYFRONT_|TENANT_|AG_UI_|MLFLOW_|LANG(FUSE|SMITH|CHAIN)_|BRAINTRUST_|OPENAI_|ANTHROPIC_"
+    r"|OTEL_|DAGSTER_|GITHUB_|AWS_(?!CA_BUNDLE))"
+)
+for name in list(filter(_OUTSIDE.match, os.environ)):
+    del os.environ[name]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    DAGSTER_DISABLE_TELEMETRY="1",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """Each test works in an empty project of its own."""
+    root = tmp_path / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return Folder(root)

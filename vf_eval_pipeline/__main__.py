@@ -1,0 +1,3 @@
+from vf_eval_pipeline.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""A run's result in the terminal."""
+
+from collections.abc import Sequence
+
+from vf_eval_pipeline.cli.output import Cell, line, shown_path, table
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.summary import MetricSummary
+from vf_eval_pipeline.core.text import count, preview
+from vf_eval_pipeline.reports import facts
+
+_FAILURES_SHOWN = 10
+STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold red"}
+
+
+def show_report(report: Report) -> None:
+    """Everything above the verdict."""
+    line((report.eval_id, "bold"), (f"  {'  '.join(filter(None, [report.target, report.model]))}", "dim"))
+    line()
+    rows = [_metric(row) for row in report.summary.metrics]
+    table(("Metric", "Severity", "Passed", "Rate", ""), rows, numeric=(2, 3))
+    if not rows:
+        line(("  The eval has no metrics, so only errors can fail it.", "yellow"))
+    line()
+    if report.summary.failed:
+        _failures(report)
+        line()
+    exports = [
+        (
+            "Export",
+            f"{e.exporter_id}: {(e.receipt and e.receipt.url) or 'sent'}"
+            if e.ok
+            else f"{e.exporter_id} failed: {e.error}",
+        )
+        for e in report.exports
+    ]
+    table(None, [((label, "dim"), text) for label, text in [*facts.details(report), *exports]])
+
+
+def show_verdict(report: Report, problems: Sequence[str], artifacts: dict[str, str]) -> None:
+    status = "failed" if problems else "passed"
+    line()
+    line((status.upper(), STYLES[status]), f"  {facts.headline(report.summary)}")
+    for problem in problems:
+        if not problem.endswith(f"{count(report.summary.records, 'record')} failed."):
+            line(f"  {problem}")
+    if "directory" in artifacts:
+        line(("Reports: ", "dim"), shown_path(artifacts["directory"]))
+
+
+def _metric(row: MetricSummary) -> list[Cell]:
+    style = "green" if row.measured and not row.failed else "yellow" if row.severity == "soft" else "red"
+    return [
+        row.title,
+        row.severity,
+        facts.metric_count(row),
+        (facts.metric_rate(row), style),
+        (facts.metric_note(row), "dim"),
+    ]
+
+
+def _failures(report: Report) -> None:
+    repeated = report.summary.records > report.summary.flakes.examples
+    rows: list[list[Cell]] = []
+    for record in report.failed_records(_FAILURES_SHOWN):
+        failures = record.failures[:1] if record.errored else record.failures[:3]
+        whys = [preview(f"{f.name}: {f.explanation or 'failed'}".removeprefix("record.error: "), 300) for f in failures]
+        name = preview(f"{record.example_id} #{record.repetition}" if repeated else record.example_id, 40)
+        rows.append([(name, "red"), "\n".join(whys), (preview(record.text, 70), "dim")])
+    table(("Failed", "Why", "Output"), rows)
+    if (more := report.summary.failed - len(rows)) > 0:
+        line((f"  and {more:,} more, in results.jsonl", "dim"))

@@ -1,0 +1,65 @@
+"""A run's report files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vf_eval_pipeline.core.jsonio import Wire, encode_lines
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.reports import markdown
+from vf_eval_pipeline.reports.junit import Case, report_suite, write_junit
+from vf_eval_pipeline.reports.output import check_writable, output_file, write_text
+from vf_eval_pipeline.reports.wire import report_document, summary_file_document, write_json, write_results
+from vf_eval_pipeline.stages.score import Sink
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What was concluded about a run beyond its own summary, in each form that a file needs."""
+
+    problems: Sequence[str] | None = None  # Why the run fails; by default the report's own reasons.
+    baseline: Wire | None = None
+    markdown: Sequence[str] = ()
+    junit: Sequence[Case] = ()
+
+
+@dataclass
+class ReportFiles:
+    folder: Path | None
+    report: Path | None = None
+    junit: Path | None = None
+    _has_results: bool = field(default=False, init=False)
+
+    def check(self) -> None:
+        for path in (self.folder and self.folder / "summary.json", self.report, self.junit):
+            if path:
+                check_writable(path)
+
+    @contextmanager
+    def results_sinks(self) -> Iterator[list[Sink]]:
+        """Writes `results.jsonl` while the records are being scored."""
+        if self.folder is None:
+            yield []
+            return
+        with output_file(self.folder / "results.jsonl") as file:
+            yield [lambda records: file.write(encode_lines(records))]
+        self._has_results = True
+
+    def write(self, report: Report, findings: Findings) -> dict[str, str]:
+        """Returns the paths, by their names on the wire."""
+        paths = {"directory": self.folder, "report": self.report, "junit": self.junit}
+        if folder := self.folder:
+            paths["summary"] = summary = folder / "summary.json"
+            paths["results"] = results = folder / "results.jsonl"
+            paths["reportMarkdown"] = text = folder / "report.md"
+            write_json(summary, summary_file_document(report, findings.baseline))
+            write_text(text, markdown.render(report, *findings.markdown, problems=findings.problems))
+            if not self._has_results:
+                write_results(results, report)
+                self._has_results = True
+        if self.report:
+            write_json(self.report, report_document(report))
+        if self.junit:
+            write_junit(self.junit, report_suite(report, findings.junit))
+        return {name: str(path) for name, path in paths.items() if path}
