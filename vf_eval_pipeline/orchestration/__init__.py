@@ -1,0 +1,1 @@
+"""Evals as Dagster assets, jobs, schedules and sensors."""
