@@ -1,0 +1,8 @@
+"""Names that an eval has outside its file."""
+
+import re
+
+
+def slug(eval_id: str) -> str:
+    """An eval's name in Dagster, which allows only ASCII letters, digits and `_`."""
+    return re.sub(r"[^A-Za-z0-9]", "_", eval_id.removeprefix("eval:"))
