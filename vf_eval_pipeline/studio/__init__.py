@@ -1,0 +1,1 @@
+"""The eval API and Studio's pages."""

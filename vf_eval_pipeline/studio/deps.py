@@ -1,0 +1,48 @@
+"""What routes ask FastAPI for."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+
+from vf_eval_pipeline.project import Project
+from vf_eval_pipeline.store import Store
+from vf_eval_pipeline.studio.access import Caller
+from vf_eval_pipeline.studio.problems import Problem
+from vf_eval_pipeline.studio.settings import Capability
+from vf_eval_pipeline.studio.workspace import Workspace
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller  # No request gets past the guard without one.
+    return caller
+
+
+async def _workspace(request: Request) -> Workspace:
+    workspace: Workspace = request.app.state.workspace
+    return workspace
+
+
+CallerDep = Annotated[Caller, Depends(_caller)]
+WorkspaceDep = Annotated[Workspace, Depends(_workspace)]
+
+
+async def _project(workspace: WorkspaceDep) -> Project:
+    return workspace.project
+
+
+def _store(workspace: WorkspaceDep) -> Store:
+    return workspace.store()
+
+
+ProjectDep = Annotated[Project, Depends(_project)]
+StoreDep = Annotated[Store, Depends(_store)]
+
+
+def needs(capability: Capability) -> Any:
+    """For `dependencies=[needs(WRITE)]`."""
+
+    async def check(caller: CallerDep) -> None:
+        if not caller.can(capability):
+            raise Problem(403, "FORBIDDEN", f"This needs the capability {capability}, which your token lacks.")
+
+    return Depends(check)
