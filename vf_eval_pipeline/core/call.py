@@ -9,9 +9,10 @@ from time import perf_counter
 class CallClock:
     """Counts the target's own time. Latency and the timeout both read it."""
 
-    __slots__ = ("_paused_at", "_waiting", "started")
+    __slots__ = ("_paused_at", "_waiting", "requests", "started")
 
     def __init__(self) -> None:
+        self.requests = 0
         self._waiting = 0
         self._paused_at = 0.0
         self.started = perf_counter()

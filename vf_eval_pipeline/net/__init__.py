@@ -1,0 +1,1 @@
+"""Calling out: the transport rule, the HTTP client, retries and rate limits."""
