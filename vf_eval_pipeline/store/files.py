@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.fs as pafs
@@ -19,6 +20,12 @@ def safe_name(name: str) -> str:
     """A file name that is readable, cannot leave its folder, and is shared with no other name."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", name.removeprefix("eval:")).strip("-")[:60]
     return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    modified: float  # Seconds since 1970.
 
 
 class Files:
@@ -55,12 +62,15 @@ class Files:
         with self.translating(f"look for {path}"):
             return bool(self.fs.get_file_info(self.full(path)).type != pafs.FileType.NotFound)
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """Every file below a folder, sorted, with its bytes."""
+    def entries(self, folder: str) -> list[File]:
+        """Every file below a folder, sorted."""
         with self.translating(f"list {folder}"):
             found = self.fs.get_file_info(pafs.FileSelector(self.full(folder), allow_not_found=True, recursive=True))
         start = len(self.full(""))
-        return dict(sorted((info.path[start:], info.size) for info in found if info.is_file))
+        return sorted(File(i.path[start:], i.size, (i.mtime_ns or 0) / 1e9) for i in found if i.is_file)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {entry.path: entry.size for entry in self.entries(folder)}
 
     def below(self, folder: str, suffix: str = ".parquet") -> list[str]:
         return [path for path in self.sizes(folder) if path.endswith(suffix)]

@@ -1,12 +1,15 @@
 """Parquet to rows, in dataset order and in bounded memory."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.store.files import Files
@@ -20,6 +23,14 @@ _POSITION, _RECORD = itemgetter(0), itemgetter(0, 1)
 
 def values_of(table: pa.Table) -> Iterator[Values]:
     return zip(*[column.to_pylist() for column in table.columns], strict=True)
+
+
+def rows_at(table: pa.Table, indexes: Sequence[int]) -> pa.Table:
+    return table.take(pa.Array.from_buffers(pa.int64(), len(indexes), [None, pa.py_buffer(array("q", indexes))]))
+
+
+def note_of(file: pq.ParquetFile) -> str:
+    return str(file.metadata.metadata[b"vf_eval_note"].decode())
 
 
 def scan(files: Files, paths: Sequence[str], columns: list[str]) -> Iterator[Values]:
@@ -61,6 +72,10 @@ class OrderedRows:
                     self.row_bytes = max(self.row_bytes, group.total_byte_size // group.num_rows)
         self._groups.sort(reverse=True)
 
+    @property
+    def remain(self) -> bool:
+        return bool(self._groups or self._held)
+
     def take(self, start: int, stop: int) -> list[Values]:
         held, groups = self._held, self._groups
         grown = False
@@ -76,6 +91,14 @@ class OrderedRows:
         window = held[bisect_left(held, start, key=_POSITION) : end]
         del held[:end]
         return window
+
+
+def repeated_calls(files: Files, paths: Sequence[str]) -> Iterator[Values]:
+    """(position, repetition, started_at) of each execution that follows another of the same call."""
+    rows, start = OrderedRows(files, paths, ["repetition", "started_at"]), 0
+    while rows.remain:
+        window = rows.take(start, start := start + _WINDOW_ROWS)
+        yield from (row for before, row in pairwise(window) if row[:2] == before[:2])
 
 
 def windows(wanted: bytes | bytearray, row_bytes: int, rows_each: int = 1) -> Iterator[tuple[int, int]]:

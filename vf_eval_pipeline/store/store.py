@@ -1,7 +1,8 @@
 """The store as programs use it."""
 
 import os
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,11 +13,13 @@ from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.store.catalog import Catalog
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.records import RunRows
-from vf_eval_pipeline.store.tables import FORMAT_VERSION, RUNS, TABLES
+from vf_eval_pipeline.store.tables import FORMAT_VERSION, TABLES
 from vf_eval_pipeline.store.writing import parquet_file
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from vf_eval_pipeline.store.query import Parameters
 
 DEFAULT_LOCATION = ".veryfront/store"
 
@@ -48,13 +51,18 @@ class Store:
         return self.files.location
 
     def create(self) -> None:
-        """Gives each table a file without rows, so that any reader finds its columns from the start."""
+        """Readies the store for a run. Each table gets a file without rows, so that any reader finds its columns."""
         if not self.exists:
             for table in TABLES:
                 with parquet_file(self.files, f"{table.name}/columns.parquet", table):
                     pass
             self.files.write("format.json", encode(_Format(FORMAT_VERSION)))
             self.exists = True
+        elif os.urandom(1)[0] < 16:  # Looking costs a listing, so one run in sixteen does it for all.
+            from vf_eval_pipeline.store.index import update_index
+
+            with suppress(StoreError):  # A damaged file of an old run must not stop a new one.
+                update_index(self.files, tolerance=32)
 
     def rows(self, run: Run) -> RunRows:
         return RunRows(self.files, run)
@@ -65,11 +73,23 @@ class Store:
 
     def runs(self) -> "pd.DataFrame":
         """The `runs` table, newest first."""
-        import pyarrow as pa
+        from vf_eval_pipeline.store.index import all_runs
 
-        tables = [self.files.table(path) for path in self.catalog.paths().values()]
-        frame: pd.DataFrame = pa.concat_tables([RUNS.schema.empty_table(), *tables]).to_pandas()
+        frame: pd.DataFrame = all_runs(self.files).to_pandas()
         return frame
+
+    def sql(self, query: str, parameters: "Parameters" = None) -> "pd.DataFrame":
+        """Answers a query on the tables and views. A list of parameters fills `?`, and a dict fills `$name`."""
+        from vf_eval_pipeline.store.query import answer
+
+        frame: pd.DataFrame = answer(self.files, query, parameters, lambda result: result.df())
+        return frame
+
+    def fetch(self, query: str, parameters: "Parameters" = None) -> list[dict[str, Any]]:
+        """As `sql`, but gives a dict for each row and does not load pandas. Times are datetimes in UTC."""
+        from vf_eval_pipeline.store.query import answer, as_dicts
+
+        return answer(self.files, query, parameters, as_dicts)
 
     def __repr__(self) -> str:
         return f"Store({self.path!r})"
