@@ -8,6 +8,7 @@ from pathlib import Path
 from vf_eval_pipeline.core.jsonio import Wire, encode_lines
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.reports import markdown
+from vf_eval_pipeline.reports.html import write_report_html
 from vf_eval_pipeline.reports.junit import Case, report_suite, write_junit
 from vf_eval_pipeline.reports.output import check_writable, output_file, write_text
 from vf_eval_pipeline.reports.wire import report_document, summary_file_document, write_json, write_results
@@ -53,8 +54,10 @@ class ReportFiles:
             paths["summary"] = summary = folder / "summary.json"
             paths["results"] = results = folder / "results.jsonl"
             paths["reportMarkdown"] = text = folder / "report.md"
+            paths["reportHtml"] = page = folder / "report.html"
             write_json(summary, summary_file_document(report, findings.baseline))
             write_text(text, markdown.render(report, *findings.markdown, problems=findings.problems))
+            write_report_html(page, report, findings.baseline, findings.problems)
             if not self._has_results:
                 write_results(results, report)
                 self._has_results = True
