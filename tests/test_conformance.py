@@ -26,6 +26,6 @@ def test_summary(case):
     assert summary["usage"] == case["expected"]["usage"]
 
 
-@pytest.mark.parametrize("case", cases("metrics", lambda case: not case["metric"].startswith("knowledge.")))
+@pytest.mark.parametrize("case", cases("metrics"))
 def test_metric(case):
     check_metric_case(case)

@@ -1,9 +1,10 @@
 """A metric measures a record. Its severity and threshold turn the measurement into a verdict."""
 
 import inspect
-import math
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from hashlib import blake2b
 from numbers import Real
@@ -12,7 +13,8 @@ from typing import Any, Self
 import msgspec
 
 from vf_eval_pipeline.core.canonical import canonical, utf8
-from vf_eval_pipeline.core.errors import DefinitionError, describe
+from vf_eval_pipeline.core.errors import DefinitionError, EvalError, describe
+from vf_eval_pipeline.core.factory import factory
 from vf_eval_pipeline.core.record import MetricResult, Record, Severity
 from vf_eval_pipeline.core.usage import Usage
 
@@ -48,7 +50,8 @@ Measurement = Score | bool | float | None
 Measure = Callable[[Record], Measurement | Awaitable[Measurement]]
 
 
-_NUMBERS = (float, int, Real)
+_NUMBERS: tuple[type[Any], ...] = (float, int, Real)
+_LARGEST = sys.float_info.max
 
 
 class Threshold(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -75,15 +78,19 @@ class Metric:
     version: str | None = None
     paid: bool = False  # Calls out: it runs concurrently, under the timeout, and its results are journaled.
     custom: bool = False  # Holds the user's code, so `name` and `options` do not describe it fully.
+    preflight: Callable[[], object] | None = field(default=None, repr=False)  # Raises before any call is paid for.
 
+    @factory(".gate()")
     def gate(self, *, min: float | None = None, max: float | None = None) -> Self:
         """A miss fails the record."""
         return self.judged("gate", min, max)
 
+    @factory(".soft()")
     def soft(self, *, min: float | None = None, max: float | None = None) -> Self:
         """A miss is reported and fails nothing."""
         return self.judged("soft", min, max)
 
+    @factory(".budget()")
     def budget(self, *, min: float | None = None, max: float | None = None) -> Self:
         """A gate on time, tokens or money."""
         return self.judged("budget", min, max)
@@ -120,33 +127,42 @@ class Metric:
         return self.name, self.family, self.severity, self.key, self.label
 
     @cached_property
+    def _bar(self) -> Threshold:
+        return self.threshold or Threshold(self.default_min)
+
+    @cached_property
     def _plain_pass(self) -> MetricResult:
         return self.result(Score(1.0, True))
 
     def result(self, measured: object) -> MetricResult:
-        """Applies the verdict rule to what `measure` returned."""
+        """Applies the verdict rule to what `measure` returned, whatever that is."""
         if measured is True:
             return self._plain_pass
-        score = measured if isinstance(measured, Score) else _as_score(measured)
+        score = measured if type(measured) is Score and _is_plain(measured) else as_score(measured)
         value, passed, why = score.value, score.passed, score.explanation
-        errored, skipped = score.errored, score.skipped
-        if value is None and passed is not None:
-            value = float(passed)
-        if not (errored or skipped or is_number(value)):
-            errored, why = True, f"The metric gave {value!r}, which is not a finite number."
-        if errored or skipped or value is None:
-            value, passed = None, False if errored else None
-        else:
-            value = float(value)
-            rule = self.threshold or (Threshold(self.default_min) if passed is None else None)
-            miss = rule.miss(value) if rule else None
-            passed = (passed is None or bool(passed)) and not miss
-            why = why or miss
-        evidence = score.evidence
-        if not (evidence is None or isinstance(evidence, dict)):
-            evidence = {"value": evidence}
-        why = why if why is None else str(why)
-        return MetricResult(*self._identity, value, passed, why, evidence, skipped, errored, score.usage)
+        if value is None:
+            passed = False if score.errored else None
+        elif passed is not False:
+            rule = self._bar if passed is None else self.threshold
+            miss = rule.miss(value) if rule is not None else None
+            passed = miss is None
+            if miss:
+                why = f"{miss} {why}" if why else miss
+        name, family, severity, key, label = self._identity
+        return MetricResult(
+            name,
+            family,
+            severity,
+            key,
+            label,
+            value,
+            passed,
+            why,
+            score.evidence,
+            score.skipped,
+            score.errored,
+            score.usage,
+        )
 
     def crashed(self, error: BaseException) -> MetricResult:
         return self.result(Score.error(describe(error)))
@@ -156,26 +172,66 @@ class Metric:
         record.completed, record.error = False, record.error or f"{self.name} raised {crash.explanation}"
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, _NUMBERS) and math.isfinite(value)
+def is_number(value: Any) -> bool:
+    return isinstance(value, _NUMBERS) and -_LARGEST <= value <= _LARGEST
 
 
 def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _as_score(measured: Any) -> Score:
+def _is_plain(score: Score) -> bool:
+    """Whether `as_score` would change nothing, as is so for most results of the built-in metrics."""
+    value, passed, why, evidence = score.value, score.passed, score.explanation, score.evidence
+    return (
+        type(value) is float
+        and value - value == 0
+        and (passed is None or type(passed) is bool)
+        and (why is None or type(why) is str)
+        and (evidence is None or type(evidence) is dict)
+        and not (score.usage or score.skipped or score.errored)
+    )
+
+
+def as_score(measured: Any) -> Score:
+    """Anything that a metric returned as a Score that has a finite value, or is skipped, or is an error."""
+    measured = _unwrapped(measured)
     if measured is None:
         return Score.skip("The metric returned None.")
-    if hasattr(measured, "dtype"):
-        measured = measured.item()
     if isinstance(measured, bool):
         return Score(float(measured), measured)
+    if isinstance(measured, float | int | Real):
+        return _checked(Score(measured))  # type: ignore[arg-type]
     if isinstance(measured, dict):
-        passed = measured.get("pass", measured.get("passed"))
-        if passed is None or isinstance(passed, bool):
-            why, evidence = measured.get("explanation"), measured.get("evidence")
-            return Score(measured.get("score"), passed, why, evidence, skipped=measured.get("skipped") is True)
-    elif isinstance(measured, Real):
-        return Score(float(measured))
+        get = measured.get
+        found = get("score"), get("pass", get("passed")), get("explanation"), get("evidence"), get("usage")
+        return _checked(Score(*found, skipped=get("skipped") is True))
+    if isinstance(measured, Score):
+        return _checked(measured)
     return Score.error(f"The metric returned {measured!r:.200}; return a bool, a number, None or a Score.")
+
+
+def _checked(score: Score) -> Score:
+    value, passed = _unwrapped(score.value), _unwrapped(score.passed)
+    why = None if score.explanation is None else str(score.explanation)
+    evidence = score.evidence if isinstance(score.evidence, dict | None) else {"value": score.evidence}
+    try:
+        usage = None if score.usage is None else Usage.of(score.usage)
+    except (EvalError, TypeError) as error:
+        return Score.error(f"The metric's usage cannot be read: {describe(error)}", evidence)
+    if score.errored or score.skipped:
+        return Score(None, None, why, evidence, usage, skipped=not score.errored, errored=bool(score.errored))
+    if not (passed is None or isinstance(passed, bool)):
+        return Score.error(f"The metric gave the verdict {passed!r:.80}, which is not True or False.", evidence, usage)
+    if value is None and passed is None:
+        return Score.error("The metric gave neither a score nor a verdict.", evidence, usage)
+    if value is not None and not is_number(value):
+        return Score.error(f"The metric gave {value!r:.80}, which is not a finite number.", evidence, usage)
+    return Score(float(bool(passed) if value is None else value), passed, why, evidence, usage)
+
+
+def _unwrapped(value: Any) -> Any:
+    """A NumPy scalar or a Decimal as Python's own number or bool."""
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    return float(value) if isinstance(value, Decimal) and not value.is_snan() else value

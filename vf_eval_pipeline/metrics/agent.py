@@ -6,17 +6,20 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import equal, fits
 from vf_eval_pipeline.core.errors import some_of
+from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.jsonio import dumps, plain
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score, verdict
 from vf_eval_pipeline.core.record import Record, ToolCall
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.metrics.options import given, require, require_amounts, tool_name
+from vf_eval_pipeline.metrics.options import given, require_amounts, require_choice, tool_name
+from vf_eval_pipeline.metrics.trajectory import trajectory
 
-__all__ = ["called_tool", "no_failed_tools", "not_called_tool", "tool_call_count"]
+__all__ = ["called_tool", "no_failed_tools", "not_called_tool", "tool_call_count", "trajectory"]
 
 Match = Literal["partial", "exact"]
 
 
+@factory("metrics.agent.no_failed_tools")
 def no_failed_tools() -> Metric:
     def measure(record: Record) -> Measurement:
         failed = [call for call in record.tool_calls if call.failed]
@@ -28,11 +31,12 @@ def no_failed_tools() -> Metric:
     return Metric("agent.noFailedTools", measure)
 
 
+@factory("metrics.agent.called_tool")
 def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> Metric:
     """Some call of the tool has `input`: among other fields (`partial`), or as its whole input (`exact`)."""
     name = "agent.calledTool"
     tool = tool_name(name, tool)
-    require(match in ("partial", "exact"), name, f'match is {match!r}; it must be "partial" or "exact"')
+    require_choice(name, "match", match, ("partial", "exact"))
     wanted = UNSET if input is UNSET else plain(input)
     matches = fits if match == "partial" else equal
 
@@ -54,6 +58,7 @@ def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> M
     return Metric(name, measure, options, tool)
 
 
+@factory("metrics.agent.not_called_tool")
 def not_called_tool(tool: str) -> Metric:
     tool = tool_name("agent.notCalledTool", tool)
 
@@ -64,12 +69,14 @@ def not_called_tool(tool: str) -> Metric:
     return Metric("agent.notCalledTool", measure, {"tool": tool}, tool)
 
 
+@factory("metrics.agent.tool_call_count")
 def tool_call_count(tool: str, *, exact: int | None = None, min: int | None = None, max: int | None = None) -> Metric:
     name = "agent.toolCallCount"
     tool = tool_name(name, tool)
     bounds = given(exact=exact, min=min, max=max)
     require_amounts(name, **bounds)
     require(bounds and (exact is None or len(bounds) == 1), name, "give either exact=, or min= and max=")
+    require(all(bound % 1 == 0 for bound in bounds.values()), name, "calls are counted in whole numbers")
     low, high = bounds.get("exact", min or 0), bounds.get("exact", bounds.get("max", float("inf")))
     require(low <= high, name, f"min={min} is above max={max}")
     wanted = ", ".join(f"{bound} {number}" for bound, number in bounds.items())

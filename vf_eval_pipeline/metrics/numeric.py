@@ -7,22 +7,23 @@ from typing import Any
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
-from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score, is_number, verdict
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.options import given, require, require_amounts
+from vf_eval_pipeline.metrics.options import compiled, given, require_amounts
 
 # A minus counts only where it cannot be a hyphen or a subtraction, as it is in "A-5" and "8-5".
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w)])[-\u2212][$€£¥]?)?"
-    r"(?P<digits>(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)"
+    r"(?P<digits>(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)"
     r"(?P<power>[eE][-+]?\d{1,3}\b)?"
     r"(?:/(?P<over>0*+[1-9]\d*+))?",
     re.ASCII,
 )
 
 
+@factory("metrics.answer.numeric")
 def numeric(
     expected: float | None = None, *, tolerance: float = 0, relative_tolerance: float = 0, pattern: str | None = None
 ) -> Metric:
@@ -33,11 +34,9 @@ def numeric(
     """
     name = "answer.numeric"
     require_amounts(name, tolerance=tolerance, relative_tolerance=relative_tolerance)
-    require(expected is None or is_number(expected), name, f"expected is {expected!r}; it must be a number")
-    try:
-        picker = re.compile(pattern) if pattern else None
-    except re.error as error:
-        raise DefinitionError(f"{name}: {pattern!r} is not a regular expression: {error}.") from error
+    usable = expected is None or (is_number(expected) and not isinstance(expected, bool))
+    require(usable, name, f"expected is {expected!r:.80}; it must be a number")
+    picker = None if pattern is None else compiled(name, pattern)
     absolute, relative = Decimal(str(tolerance)), Decimal(str(relative_tolerance))
 
     def measure(record: Record) -> Measurement:

@@ -1,13 +1,15 @@
 """Limits on time, tokens and money. A figure that was not measured never meets its limit."""
 
+from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.metric import Measurement, Metric, verdict
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import duration
-from vf_eval_pipeline.metrics.options import given, require, require_amounts
+from vf_eval_pipeline.metrics.options import given, require_amounts
 
 __all__ = ["cost", "latency", "tokens"]
 
 
+@factory("metrics.ops.latency")
 def latency(max_ms: float) -> Metric:
     require(max_ms is not None, "ops.latency", "give max_ms=")
     require_amounts("ops.latency", max_ms=max_ms)
@@ -21,6 +23,7 @@ def latency(max_ms: float) -> Metric:
     return Metric("ops.latency", measure, {"max_ms": max_ms}, f"≤ {limit}")
 
 
+@factory("metrics.ops.tokens")
 def tokens(*, max_total: int | None = None, max_input: int | None = None, max_output: int | None = None) -> Metric:
     options = given(max_total=max_total, max_input=max_input, max_output=max_output)
     require(options, "ops.tokens", "give max_total=, max_input= or max_output=")
@@ -43,6 +46,7 @@ def tokens(*, max_total: int | None = None, max_input: int | None = None, max_ou
     return Metric("ops.tokens", measure, options, ", ".join(f"{kind} ≤ {n:,}" for kind, n in limits.items()))
 
 
+@factory("metrics.ops.cost")
 def cost(max_usd: float) -> Metric:
     """Reads the billed amount, else the charge, the reported cost, the provider's cost. Never an estimate."""
     require(max_usd is not None, "ops.cost", "give max_usd=")

@@ -1,0 +1,120 @@
+"""Reads what a record retrieved and cited, in the shapes that retrieval tools use."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from vf_eval_pipeline.core.canonical import canonical, text_of
+from vf_eval_pipeline.core.record import Record
+from vf_eval_pipeline.metrics.values import parsed_if_json
+
+KNOWLEDGE_TOOL = "search_knowledge"
+
+_SOURCES = ("path", "source", "id", "title", "name", "document_code", "documentCode", "url", "href")
+_CONTENTS = (
+    *("content", "text", "text_excerpt", "textExcerpt", "snippet", "excerpt", "chunk", "body"),
+    *("verification_quote", "verificationQuote", "page_content"),
+)
+_QUOTES = ("text", "quote", "marker", "label", "content", "snippet", "excerpt")
+_RESULT_LISTS = ("data", "matches", "results", "items", "chunks", "documents")
+_CITATION_LISTS = ("citations", "sources", "references")
+_LONGEST_LABEL = 300
+
+
+class Passage(msgspec.Struct, gc=False):
+    """A retrieved item or a citation."""
+
+    label: str
+    sources: list[str]  # Normalised.
+    item: Any
+    content_keys: tuple[str, ...]
+
+    @property
+    def contents(self) -> list[str]:
+        return [self.item] if isinstance(self.item, str) else texts(self.item, self.content_keys)
+
+    @property
+    def text(self) -> str:
+        """What a judge reads. An item without any content is its own text."""
+        return "\n".join(dict.fromkeys(self.contents)) or canonical(self.item)
+
+
+def normalised(text: str) -> str:
+    return text.strip().lower().replace("\\", "/").removeprefix("./")
+
+
+def label_of(text: str) -> str:
+    """A whole passage may stand in for a source, and evidence should not repeat it."""
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…"
+
+
+def texts(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
+    return [text for key in keys if key in item and type(text := item[key]) is str and text.strip()]
+
+
+def retrieved(record: Record, tool: str, k: int | None = None) -> list[Passage]:
+    """The first `k` items of `retrieved_context`, or else of what the tool returned."""
+    items: Iterable[Any] | None = record.retrieved_context
+    if items is None:
+        items = chain.from_iterable(_items(output) or () for output in _outputs(record, tool))
+    return list(islice(_passages(items, _CONTENTS), k))
+
+
+def readable(record: Record, tool: str) -> list[Passage]:
+    """As `retrieved`, but a tool's output of any other shape, such as plain text, counts as one passage."""
+    if record.retrieved_context is not None:
+        return retrieved(record, tool)
+    lists = ([text_of(out)] if (items := _items(out)) is None else items for out in _outputs(record, tool))
+    return list(_passages(chain.from_iterable(lists), _CONTENTS))
+
+
+def cited(record: Record, chosen: Any = UNSET) -> list[Passage]:
+    """The citations in `chosen`, or else the record's, or else those that its output lists."""
+    if chosen is UNSET or chosen is None:
+        chosen = record.citations
+    if chosen is None and isinstance(output := record.output, dict):
+        chosen = output["json"] if output.keys() == {"json"} and isinstance(output["json"], dict) else output
+    return list(_passages(_list_in(chosen, _CITATION_LISTS) or (), _QUOTES))
+
+
+def _outputs(record: Record, tool: str) -> Iterator[Any]:
+    for call in record.trace.tool_calls:
+        if call.name == tool and not call.failed and call.output is not UNSET and call.output is not None:
+            # Chat messages and AG-UI carry a tool's result as JSON text.
+            yield parsed_if_json(call.output) if isinstance(call.output, str) else call.output
+
+
+def _items(output: Any) -> list[Any] | None:
+    items = _list_in(output, _RESULT_LISTS)
+    return [output] if items is None and isinstance(output, dict) and texts(output, _SOURCES) else items
+
+
+def _list_in(value: Any, keys: tuple[str, ...]) -> list[Any] | None:
+    if isinstance(value, dict):
+        return next((value[key] for key in keys if isinstance(value.get(key), list)), None)
+    return value if isinstance(value, list) else None
+
+
+def _passages(items: Iterable[Any], content_keys: tuple[str, ...]) -> Iterator[Passage]:
+    for item in items:
+        if type(item) is dict:
+            names = texts(item, _SOURCES)
+            if content_keys is _CONTENTS and ("frontmatter" in item or "page_content" in item):
+                names += _described_sources(item)
+            names = names or texts(item, content_keys)[:1] or [canonical(item)]
+        elif type(item) is str and item.strip():
+            names = [item]
+        else:
+            continue
+        yield Passage(label_of(names[0]), [*map(normalised, names)], item, content_keys)
+
+
+def _described_sources(item: dict[str, Any]) -> list[str]:
+    """Sources in a page's frontmatter, or in the metadata of a LangChain document."""
+    fields = item.get("frontmatter", item.get("metadata"))
+    if isinstance(fields, list):
+        fields = {str(pair.get("key")): pair.get("value") for pair in fields if isinstance(pair, dict)}
+    return texts(fields, _SOURCES) if isinstance(fields, dict) else []

@@ -1,0 +1,68 @@
+"""Checking an answer against a JSON Schema."""
+
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.core.factory import factory, require
+from vf_eval_pipeline.core.jsonio import plain
+from vf_eval_pipeline.core.metric import Measurement, Metric, Score
+from vf_eval_pipeline.core.record import Record
+from vf_eval_pipeline.core.text import preview
+from vf_eval_pipeline.metrics.values import not_json, structured_output
+
+_NAME = "answer.jsonSchema"
+_ERRORS_KEPT = 5
+
+
+@factory("metrics.answer.json_schema")
+def json_schema(schema: Any) -> Metric:
+    """The output is JSON that is valid under `schema`: a dict, or a pydantic model. No `$ref` is ever fetched."""
+    document = schema.model_json_schema() if hasattr(schema, "model_json_schema") else plain(schema)
+    require(isinstance(document, dict), _NAME, f"schema is {schema!r:.80}; it must be a dict or a pydantic model")
+    validator = cache(lambda: _validator(document))
+
+    def measure(record: Record) -> Measurement:
+        try:
+            value = structured_output(record)
+        except ValueError as error:
+            return not_json(record, error)
+        found = islice(validator().iter_errors(value), _ERRORS_KEPT)
+        errors = [{"path": error.json_path, "message": _short(error.message)} for error in found]
+        return not errors or Score(0.0, False, "At {path}: {message}.".format(**errors[0]), {"errors": errors})
+
+    title = document.get("title")
+    label = preview(title, 40) if isinstance(title, str) else None
+    return Metric(_NAME, measure, {"schema": document}, label, preflight=validator)
+
+
+def _short(message: str) -> str:
+    """A message starts with the whole value, and ends with what is wrong with it."""
+    return message if len(message) <= 200 else f"{message[:80]}…{message[-119:]}"
+
+
+def _validator(document: dict[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    dialect = validators.validator_for(document, default=Draft202012Validator)
+    try:
+        dialect.check_schema(document)
+    except SchemaError as error:
+        raise DefinitionError(f"{_NAME}: the schema is not valid at {error.json_path}: {error.message}.") from error
+    registry: Registry[Any] = Registry()  # jsonschema's default one downloads what it does not know.
+    root = Resource.from_contents(document, default_specification=DRAFT202012)
+    pending = [(root, registry.resolver_with_root(root))]
+    for resource, resolver in pending:
+        pending += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
+        if isinstance(resource.contents, dict) and (target := resource.contents.get("$ref")):
+            try:
+                resolver.lookup(target)
+            except Unresolvable as error:
+                raise DefinitionError(
+                    f"{_NAME}: $ref {target!r} is not in the schema, and nothing is fetched. Put it under $defs."
+                ) from error
+    return dialect(document, registry=registry)
