@@ -11,11 +11,13 @@ import duckdb
 import pyarrow as pa
 
 from vf_eval_pipeline.core.errors import EvalError, StoreError, UsageError
+from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import mask
+from vf_eval_pipeline.store.examples import Examples
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.index import all_runs
 from vf_eval_pipeline.store.reading import repeated_calls, values_of
-from vf_eval_pipeline.store.tables import EXECUTIONS, RUNS, TABLES, Table
+from vf_eval_pipeline.store.tables import EXAMPLES, EXECUTIONS, RUNS, TABLES, Table
 from vf_eval_pipeline.store.views import VIEWS
 
 T = TypeVar("T")
@@ -34,12 +36,12 @@ class QueryError(EvalError):
 
 
 @contextmanager
-def result(files: Files, query: str, parameters: Parameters = None) -> Iterator[Result]:
-    """The query's result, to be fetched within the block."""
+def result(files: Files, query: str, parameters: Parameters = None, runs: Sequence[Run] = ()) -> Iterator[Result]:
+    """The query's result, to be fetched within the block. With `runs`, no other run's records are opened."""
     with TemporaryDirectory(prefix="vf-eval-query-") as spill, closing(_connect(files, spill)) as connection:
         try:
             _check(connection, query)
-            yield _Session(files, connection).bind(query, parameters)
+            yield _Session(files, connection, runs).bind(query, parameters)
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:
@@ -85,12 +87,14 @@ def _explained(error: Exception) -> EvalError:
     return QueryError(text)
 
 
-def answer(files: Files, query: str, parameters: Parameters, fetch: Callable[[Result], T]) -> T:
+def answer(
+    files: Files, query: str, parameters: Parameters, fetch: Callable[[Result], T], runs: Sequence[Run] = ()
+) -> T:
     """`fetch` of the query's result. It starts again if files were pruned or compacted under it."""
     for _ in range(_RETRIES):
-        with suppress(_Vanished), result(files, query, parameters) as found:
+        with suppress(_Vanished), result(files, query, parameters, runs) as found:
             return fetch(found)
-    with result(files, query, parameters) as found:
+    with result(files, query, parameters, runs) as found:
         return fetch(found)
 
 
@@ -106,8 +110,8 @@ def _literal(texts: Sequence[str]) -> str:
 class _Session:
     """Defines only the names that a query uses, since each costs a listing."""
 
-    def __init__(self, files: Files, connection: duckdb.DuckDBPyConnection) -> None:
-        self._files, self._connection = files, connection
+    def __init__(self, files: Files, connection: duckdb.DuckDBPyConnection, only: Sequence[Run]) -> None:
+        self._files, self._connection, self._only = files, connection, only
         self._defined: set[str] = set()
 
     def bind(self, query: str, parameters: Parameters) -> Result:
@@ -137,7 +141,11 @@ class _Session:
             self._define_files(name, table, self._summarized(table) if name != table.name else self._all(table))
 
     def _all(self, table: Table) -> list[str]:
-        return self._files.below(table.name)
+        if not self._only:
+            return self._files.below(table.name)
+        if table is EXAMPLES:
+            return sorted({Examples(self._files, run.eval_id, run.dataset).path for run in self._only})
+        return sorted({path for run in self._only for path in self._files.below(f"{table.name}/{run.run_id}")})
 
     def _summarized(self, table: Table) -> list[str]:
         run_ids = set(self._runs["run_id"].to_pylist())
