@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.core.usage import Usage
     from vf_eval_pipeline.metrics.checks import CheckContext
     from vf_eval_pipeline.metrics.custom import metric
+    from vf_eval_pipeline.orchestration import build_definitions
     from vf_eval_pipeline.runner.api import run_eval, run_eval_async
     from vf_eval_pipeline.store import Store
     from vf_eval_pipeline.targets.context import Context
@@ -40,6 +41,7 @@ __all__ = [
     "Usage",
     "__version__",
     "agent",
+    "build_definitions",
     "datasets",
     "eval_agent",
     "eval_tool",

@@ -6,3 +6,7 @@ import re
 def slug(eval_id: str) -> str:
     """An eval's name in Dagster, which allows only ASCII letters, digits and `_`."""
     return re.sub(r"[^A-Za-z0-9]", "_", eval_id.removeprefix("eval:"))
+
+
+def job_name(eval_slug: str) -> str:
+    return f"eval_{eval_slug}"

@@ -14,10 +14,10 @@ Status = Literal["passed", "failed"]
 Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions"]
 
 
-def new_run_id() -> str:
+def new_run_id(when: datetime | None = None, unique: bytes | None = None) -> str:
     """Ids sort by time."""
-    now = datetime.now(UTC)
-    return f"evalrun_{now:%Y%m%d_%H%M%S}{now.microsecond // 1000:03}_{os.urandom(8).hex()}"
+    now = (when or datetime.now(UTC)).astimezone(UTC)
+    return f"evalrun_{now:%Y%m%d_%H%M%S}{now.microsecond // 1000:03}_{(unique or os.urandom(8)).hex()}"
 
 
 class DatasetInfo(WireStruct):

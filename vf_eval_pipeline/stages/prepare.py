@@ -50,6 +50,7 @@ class Preparation:
     options: RunOptions
     progress: Progress = field(default_factory=Progress)
     dataset: DatasetInfo | None = None  # A version that is stored already; otherwise the dataset is read now.
+    partial: bool = False  # Only some partitions will run, so the run is never summarized by itself.
 
     def launch(self) -> Launch:
         """A new run, a resumed one, or one that reuses or re-scores another's outputs, as the options ask."""
@@ -75,8 +76,21 @@ class Preparation:
                 f"{target.label} cannot take a model or an output limit, so setting one would change nothing. "
                 "Give the function a `ctx` parameter and use ctx.model."
             )
-        dataset = self.dataset or load(definition, self.store, options.dataset_base or self.project.root)
-        return self._launch(self._new_run(self._fingerprint(target), dataset, origin), target)
+        launch = self.draft_like(self._fingerprint(target), self.stored_dataset(), origin)
+        launch.target = target
+        return launch
+
+    def draft_like(self, fingerprint: Fingerprint, dataset: DatasetInfo, origin: Origin) -> Launch:
+        """A run that only takes over stored calls."""
+        for metric in self.definition.metrics:
+            if preflight := getattr(metric, "preflight", None):
+                preflight()
+        return self._launch(self._new_run(fingerprint, dataset, origin))
+
+    def stored_dataset(self) -> DatasetInfo:
+        base = self.options.dataset_base or self.project.root
+        self.dataset = self.dataset or load(self.definition, self.store, base)
+        return self.dataset
 
     def begin(self, launch: Launch, adoption: Adoption | None = None) -> Launch:
         if adoption:
@@ -89,11 +103,11 @@ class Preparation:
     def attach(self, run: Run) -> Launch:
         """A launch that works on a run's stored calls, and makes none."""
         self.progress.run = run
-        return self._launch(run, None)
+        return self._launch(run)
 
-    def _launch(self, run: Run, target: Target | None) -> Launch:
+    def _launch(self, run: Run) -> Launch:
         wanted = select(Examples(self.store.files, run.eval_id, run.dataset), run.dataset.examples, run.selection)
-        return Launch(self.project, self.definition, self.store, self.options, run, wanted, target, self.progress)
+        return Launch(self.project, self.definition, self.store, self.options, run, wanted, None, self.progress)
 
     def _new_run(self, fingerprint: Fingerprint, dataset: DatasetInfo, origin: Origin) -> Run:
         definition, options = self.definition, self.options
@@ -110,7 +124,7 @@ class Preparation:
             launched_by=options.launched_by,
             launch_id=options.launch_id,
             selection=options.selection,
-            origin=origin,
+            origin="partitions" if self.partial else origin,
             min_pass_rate=None if definition.min_pass_rate is None else float(definition.min_pass_rate),
             source_path=definition.source_path,
             tags=list(definition.tags),
@@ -167,10 +181,9 @@ class Preparation:
 
     def _rescore(self, source: Run) -> Launch:
         self.options = replace(self.options, repetitions=source.repetitions, selection=source.selection)
-        run = self._new_run(source.fingerprint, source.dataset, "rescore")
-        run.assembled = source.assembled
-        run.provenance = source.provenance  # The outputs are still those of that commit.
-        launch = self._launch(run, None)
+        launch = self.draft_like(source.fingerprint, source.dataset, "rescore")
+        launch.run.assembled = source.assembled
+        launch.run.provenance = source.provenance  # The outputs are still those of that commit.
         adoption = adopt(launch, [source], errors=True)
         if missing := launch.example_ids(launch.lacking(adoption.have)):
             raise IncompleteRunError(

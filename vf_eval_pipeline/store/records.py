@@ -142,6 +142,10 @@ class RunRows:
                 verdicts.add(list(map(_verdict_row, window.records, window.examples)))
 
             yield save
+        if part == WHOLE:  # Workers may have scored shares of the run before.
+            for path in [*self.paths(VERDICTS), *self.paths(SCORES)]:
+                if not path.endswith(name):
+                    self.files.remove(path)
 
     def scored(self, wanted: Mask) -> Iterator[list[Record]]:
         verdicts = self.ordered(VERDICTS, "repetition", "errored", "error", "results")

@@ -1,0 +1,123 @@
+"""An eval's six assets and its job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
+
+import dagster as dg
+
+from vf_eval_pipeline.core.names import job_name, slug
+from vf_eval_pipeline.orchestration import bodies
+from vf_eval_pipeline.orchestration.options import RESOURCE
+from vf_eval_pipeline.orchestration.spec import EvalSpec
+from vf_eval_pipeline.orchestration.step import Step, as_failure
+from vf_eval_pipeline.orchestration.tags import EVAL_TAG
+from vf_eval_pipeline.project.discovery import LoadFailure
+from vf_eval_pipeline.reports import markdown
+
+_ABOUT = {
+    "dataset": "The examples, checked and hashed.",
+    "executions": "The target's output for each example.",
+    "scores": "Each metric's result for each output.",
+    "summary": "Pass rate, latency and usage of one whole run.",
+    "comparison": "The run against its baseline, and against candidate models.",
+    "exports": "Report files, and exports to platforms.",
+}
+STAGES = list(_ABOUT)
+_CHECKS = {
+    "summary": {
+        "complete": "Every example has an output, and all share one target, model and code version.",
+        "gates": "The eval's gates and budgets pass.",
+    },
+    "comparison": {"no_regression": "The run is no worse than its baseline, beyond noise."},
+}
+
+
+def eval_assets(spec: EvalSpec, dataset_deps: Sequence[Any]) -> list[dg.AssetsDefinition]:
+    partitioned = {
+        "partitions_def": dg.StaticPartitionsDefinition(spec.partitioning.keys),
+        "backfill_policy": dg.BackfillPolicy.single_run(),
+    }
+    tags = {f"vf-eval/{name}": "" for tag in spec.definition.tags if (name := slug(tag).strip("_")[:50])}
+    assets = []
+    for number, stage in enumerate(STAGES):
+        about = spec.definition.description if stage == "summary" else None
+        shown: dict[str, Any] = {
+            "key": spec.key(stage),
+            "group_name": spec.slug,
+            "description": markdown.text(about, 2000) if about else _ABOUT[stage],
+            "tags": tags,
+            "code_version": spec.code_versions.get(stage),
+            **(partitioned if stage in ("executions", "scores") else {}),
+        }
+        if stage == "scores":
+            assets.append(_scores_asset(spec, shown))
+            continue
+        declare = dg.asset(
+            **shown,
+            deps=[spec.key(STAGES[number - 1])] if number else dataset_deps,
+            dagster_type=dg.Nothing,
+            output_required=False,
+            required_resource_keys={RESOURCE},
+            check_specs=[
+                dg.AssetCheckSpec(name, asset=spec.key(stage), description=text, blocking=name == "complete")
+                for name, text in _CHECKS.get(stage, {}).items()
+            ],
+        )
+        assets.append(declare(_compute(spec, getattr(bodies, stage))))
+    return assets
+
+
+@dg.op(ins={"after": dg.In(dg.Nothing)}, out=dg.Out(dg.Nothing))
+def after_executions() -> None:
+    """Takes the input in place of the scoring step."""
+
+
+def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
+    """In a run without partitions, Dagster fails a partitioned step that has a partitioned asset as its input."""
+    declare = dg.op(
+        name=f"{spec.slug}__score",
+        ins={"after": dg.In(dg.Nothing)},
+        out=dg.Out(dg.Nothing),
+        required_resource_keys={RESOURCE},
+    )
+    score = declare(_compute(spec, bodies.scores))
+
+    @dg.graph_asset(**shown, ins={"executions": dg.AssetIn(spec.key("executions"), dagster_type=dg.Nothing)})
+    def scores(executions):  # type: ignore[no-untyped-def]
+        return score(after_executions(executions))
+
+    return cast(dg.AssetsDefinition, scores)
+
+
+def _compute(spec: EvalSpec, body: Callable[[Step], Iterator[Any]]) -> Callable[..., Any]:
+    def compute(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]
+        with as_failure():
+            yield from body(Step(spec, context, getattr(context.resources, RESOURCE)))
+
+    return compute
+
+
+def broken_asset(failure: LoadFailure, name: str) -> dg.AssetsDefinition:
+    """Stands where the eval would be, says what is wrong, and fails when it is run."""
+
+    @dg.asset(
+        key=[name, "load_error"],
+        group_name=name,
+        description=f"**This eval cannot be loaded.** {markdown.text(failure.message, 2000)}",
+        kinds={"error"},
+        required_resource_keys={RESOURCE},
+    )
+    def load_error() -> None:
+        raise dg.Failure(failure.message, allow_retries=False)
+
+    return load_error
+
+
+def eval_job(name: str, assets: Sequence[dg.AssetsDefinition], description: str) -> Any:
+    return dg.define_asset_job(
+        job_name(name),
+        selection=dg.AssetSelection.assets(*(asset.key for asset in assets)),
+        description=markdown.text(description, 2000),
+        tags={EVAL_TAG: name},
+        executor_def=dg.in_process_executor,
+    )

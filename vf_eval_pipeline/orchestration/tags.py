@@ -1,0 +1,15 @@
+"""The tags by which Dagster runs find each other and their run in the store."""
+
+EVAL_TAG = "vf-eval/eval"  # The eval's slug.
+RUN_ID_TAG = "vf-eval/run-id"  # The run in the store.
+NIGHTLY_TAG = "vf-eval/nightly"
+
+# On a run that hands its work to others, which the sensor `launcher` starts.
+STATE_TAG = "vf-eval/handover"
+WAITING, DONE = "waiting", "done"
+SPREAD_TAG = "vf-eval/spread"  # Over how many runs.
+
+# On those others.
+LAUNCH_TAG = "vf-eval/launch"  # The id of the run that handed its work over.
+SHARE_TAG = "vf-eval/share"  # "2/4": the second of four shares; or LAST_SHARE.
+LAST_SHARE = "summary"
