@@ -7,13 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from vf_eval_pipeline.analysis.classification import Confusion
 from vf_eval_pipeline.analysis.spool import Spool
+from vf_eval_pipeline.analysis.statistics import Shapes, statistics_of
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.record import MetricResult, Record, Severity
 from vf_eval_pipeline.core.summary import Durations, FailedExample, Flakes, GateFailure, MetricSummary, Summary
 from vf_eval_pipeline.core.usage import UsageTotal
 
 _FACTS = attrgetter("name", "family", "severity", "key", "label", "passed", "skipped", "errored", "score")
+_IDENTITY, _EVIDENCE = attrgetter("name", "family", "severity", "key"), attrgetter("evidence")
 
 
 @dataclass
@@ -25,6 +28,7 @@ class _Tally:
     scored: int = 0
     score_sum: float = 0.0
     labels: set[str | None] = field(default_factory=set)
+    confusion: Confusion = field(default_factory=Confusion)
 
     def row(self, name: str, family: str, severity: Severity, key: str | None) -> MetricSummary:
         judged = self.passed + self.failed
@@ -40,6 +44,7 @@ class _Tally:
             next(iter(self.labels)) if len(self.labels) == 1 else None,
             self.errors,
             round(self.score_sum / self.scored, 12) if self.scored else None,
+            self.confusion.classification(),
         )
 
 
@@ -51,7 +56,7 @@ class Summarizer:
         self._durations = array("d")
         self._usage, self._judge_usage = UsageTotal(), UsageTotal()
         self._errors = 0
-        self._examples: Counter[tuple[int, int]] = Counter()  # How many had (records, passes).
+        self._examples: Shapes = Counter()
         self._gate_failures = Spool(GateFailure)
         self._failed_examples = Spool(FailedExample)
 
@@ -85,6 +90,8 @@ class Summarizer:
             if score is not None:
                 tally.scored += number
                 tally.score_sum += score * number
+        for result in filter(_EVIDENCE, results):
+            self._rows[_IDENTITY(result)].confusion.add(_EVIDENCE(result))
         self._judge_usage.add([result.usage for result in results if result.usage is not None])
 
     def summary(self) -> Summary:
@@ -111,6 +118,7 @@ class Summarizer:
             gate_failure_count=self._gate_failures.length,
             usage_coverage=self._usage.coverage() or None,
             judge_usage=self._judge_usage.total() if self._judge_usage.coverage() else None,
+            statistics=statistics_of(self._examples),
             gate_failures=self._gate_failures.finished(),
             failed_examples=self._failed_examples.finished(),
         )

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.cli.output import Cell, line, shown_path, table
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.reports import facts
+from vf_eval_pipeline.reports import changes, facts
 
 _FAILURES_SHOWN = 10
 STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold red"}
@@ -21,6 +22,9 @@ def show_report(report: Report) -> None:
     if not rows:
         line(("  The eval has no metrics, so only errors can fail it.", "yellow"))
     line()
+    for rows_by_key in facts.slice_tables(report.summary):
+        table(*rows_by_key)
+        line()
     if report.summary.failed:
         _failures(report)
         line()
@@ -34,6 +38,18 @@ def show_report(report: Report) -> None:
         for e in report.exports
     ]
     table(None, [((label, "dim"), text) for label, text in [*facts.details(report), *exports]])
+
+
+def show_comparison(comparison: Comparison) -> None:
+    tone = "bold red" if comparison.fails else "bold yellow" if comparison.reasons else "bold green"
+    line((changes.VERDICTS[comparison.verdict], tone), " against the baseline")
+    for reason in comparison.reasons[:_FAILURES_SHOWN]:
+        line(f"  {reason}")
+    line()
+    table(None, [((label, "dim"), text) for label, text in changes.details(comparison)])
+    for rows in changes.tables(comparison):
+        line()
+        table(*rows)
 
 
 def show_verdict(report: Report, problems: Sequence[str], artifacts: dict[str, str]) -> None:

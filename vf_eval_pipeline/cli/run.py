@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.runner.evaluate import Evaluated, Request
 
 _ONE_EVAL_ONLY = {"report": "--report", "model": "--model", "max_output_tokens": "--max-output-tokens"}
-_ONE_EVAL_ONLY |= {"examples": "--example", "reuse": "--reuse"}
+_ONE_EVAL_ONLY |= {"examples": "--example", "reuse": "--reuse", "write_baseline": "--write-baseline"}
 
 
 @click.command("run")
@@ -29,6 +29,10 @@ _ONE_EVAL_ONLY |= {"examples": "--example", "reuse": "--reuse"}
 @click.option("--reuse", metavar="RUN", help="Call the target only for RUN's errors and for new or changed examples.")
 @click.option("--accept-code-change", is_flag=True, help="Resume or reuse although the project's code has changed.")
 @flags.spending
+@flags.analysis
+@click.option("--baseline-model", metavar="PROVIDER/NAME", help="Compare models: the one in use.")
+@click.option("--candidate-model", metavar="PROVIDER/NAME", multiple=True, help="A model to try; repeatable.")
+@click.option("--comparison-policy", metavar="FILE", help="Constraints and objectives for the candidates.")
 @flags.files
 @flags.exports
 @click.option("--dataset-base", metavar="DIR", help="Where relative dataset paths start; by default the project.")
@@ -46,12 +50,18 @@ def command(name: str | None, only_list: bool, as_json: bool, **options: Any) ->
     resume = options["resume"]
     if name is None and resume and resume != "latest" and not resume.startswith("evalrun_"):
         name, options["resume"] = resume, "latest"  # `--resume EVAL`
+    baseline, candidates, policy = map(options.pop, ("baseline_model", "candidate_model", "comparison_policy"))
+    if baseline or candidates or policy:
+        from vf_eval_pipeline.cli.models import run_models
+
+        return run_models(name, baseline, candidates, policy, options=options, as_json=as_json)
     request = start(options, as_json)
     if name is None and request.run.resume:
         name, request = _resumed(request)
     if name is not None:
         return run_one(name, request, as_json)
-    if given := [flag for key, flag in _ONE_EVAL_ONLY.items() if options[key]]:
+    given = [flag for key, flag in _ONE_EVAL_ONLY.items() if options[key]]
+    if given := given + ["--baseline"] * (not request.compare.automatic):
         raise click.UsageError(f"{given[0]} applies to one eval. Name it: vf-eval run EVAL {given[0]} ...")
     return _run_all(request, as_json)
 
@@ -90,17 +100,25 @@ def run_one(name: str, request: "Request", as_json: bool) -> int:
         evaluated = run_sync(evaluate(definition, request, progress))
     report = evaluated.report
     if as_json:
-        verdict = {"problems": evaluated.problems, "artifacts": evaluated.artifacts}
+        verdict: dict[str, Any] = {"problems": evaluated.problems, "artifacts": evaluated.artifacts}
+        if comparison := evaluated.findings.comparison:
+            verdict["baseline"] = comparison.to_wire()
         print_data({"report": report_document(report), "summary": short_summary(report), **verdict})
     else:
-        _show(evaluated, evaluated.artifacts)
+        _show(evaluated, request, evaluated.artifacts)
     return int(bool(evaluated.problems))
 
 
-def _show(evaluated: "Evaluated", artifacts: dict[str, str]) -> None:
-    from vf_eval_pipeline.cli.results import show_report, show_verdict
+def _show(evaluated: "Evaluated", request: "Request", artifacts: dict[str, str]) -> None:
+    from vf_eval_pipeline.cli.output import line
+    from vf_eval_pipeline.cli.results import show_comparison, show_report, show_verdict
 
     show_report(evaluated.report)
+    if comparison := evaluated.findings.comparison:
+        line()
+        show_comparison(comparison)
+    elif request.compare.wanted:
+        line(("  There is no baseline yet, so the gates alone decide.", "yellow"))
     show_verdict(evaluated.report, evaluated.problems, artifacts)
 
 
@@ -116,7 +134,7 @@ def _run_all(request: "Request", as_json: bool) -> int:
 
     def on_done(entry: SuiteEntry, evaluated: "Evaluated | None") -> None:
         if evaluated and not as_json:
-            _show(evaluated, {})
+            _show(evaluated, request, {})
             line("\n")
 
     progress = Progress()

@@ -12,6 +12,7 @@ from vf_eval_pipeline.cli.run import run_one, start
 @click.command("score")
 @click.argument("run_id", metavar="RUN")
 @flags.spending
+@flags.analysis
 @flags.files
 @flags.exports
 @flags.project

@@ -18,7 +18,7 @@ def require(condition: object, where: str, message: str) -> None:
 
 
 def snake_case(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return re.sub("(?<=[a-z0-9])(?=[A-Z])|-", "_", name).lower()
 
 
 def factory(title: str) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -1,11 +1,12 @@
 """Pass counts per example: all that comparing two runs needs of their records."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Protocol
 
 import msgspec
 
-from vf_eval_pipeline.core.record import Record, content_hash_of
+from vf_eval_pipeline.core.record import Example, MetricResult, Record, content_hash_of
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -38,6 +39,18 @@ class RecordSource(Protocol):
 
     def outcomes(self) -> Iterator[Outcome]: ...
 
+    def results(self) -> Iterator[tuple[str, str, list[MetricResult]]]:
+        """(example id, content hash, results) of each record."""
+        ...
+
+    @property
+    def examples(self) -> Iterable[Example]: ...
+
+
+def was_error(record: Record) -> bool:
+    """Veryfront also clears `completed` when a finished answer misses a gate, which is no error."""
+    return record.error is not None or not (record.completed or any(result.blocks for result in record.results))
+
 
 class RecordsInMemory:
     def __init__(self, records: Iterable[Record]) -> None:
@@ -47,6 +60,16 @@ class RecordsInMemory:
         yield [record for record in self._records if not (failed_only and record.passed)]
 
     def outcomes(self) -> Iterator[Outcome]:
-        order = {name: n for n, name in enumerate(dict.fromkeys(r.example_id for r in self._records))}
-        records = sorted(self._records, key=lambda record: order[record.example_id])
-        return outcomes_of((r.example_id, content_hash_of(r.example), r.passed, r.errored) for r in records)
+        return outcomes_of((r.example_id, content, r.passed, was_error(r)) for r, content in self._by_example)
+
+    def results(self) -> Iterator[tuple[str, str, list[MetricResult]]]:
+        return ((record.example_id, content, record.results) for record, content in self._by_example)
+
+    @property
+    def examples(self) -> Iterable[Example]:
+        return {record.example_id: record.example for record in self._records}.values()
+
+    @cached_property
+    def _by_example(self) -> list[tuple[Record, str]]:
+        known = {example.id: (n, content_hash_of(example)) for n, example in enumerate(self.examples)}
+        return [(r, known[r.example_id][1]) for r in sorted(self._records, key=lambda r: known[r.example_id])]

@@ -11,11 +11,12 @@ import msgspec
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.lazy import LazyList
-from vf_eval_pipeline.core.outcomes import Outcome, RecordsInMemory, RecordSource
+from vf_eval_pipeline.core.outcomes import Outcome, RecordsInMemory, RecordSource, was_error
 from vf_eval_pipeline.core.record import Record, TargetKind, WireStruct
 from vf_eval_pipeline.core.run import DatasetInfo, Run, Status
 from vf_eval_pipeline.core.summary import FailedExample, GateFailure, Summary
 from vf_eval_pipeline.core.text import count, percent, preview
+from vf_eval_pipeline.core.usage import UsageTotal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +66,7 @@ class Report:
     metadata: Wire = field(default_factory=dict)
     exports: list[ExportResult] = field(default_factory=list)
     run: Run | None = None  # Only a report from the store has one.
+    comparison: Any = None  # From `run_eval`, if there was a baseline: what `compare_to_baseline` gives.
     records: LazyList[Record] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -106,8 +108,10 @@ class Report:
             )
         summary = head.summary
         summary.gate_failure_count = len(summary.gate_failures)
-        summary.errors = summary.errors or sum(record.errored for record in records)
+        summary.errors = summary.errors or sum(map(was_error, records))
         identity = (head.run_id, head.definition_id, head.target_kind, head.target, head.dataset)
+        if records and summary.usage_coverage is None:
+            summary.usage_coverage = UsageTotal().add(record.usage for record in records).coverage() or None
         source = RecordsInMemory(records)
         report = cls(*identity, head.started_at, head.ended_at, summary, source, head.metadata, head.exports)
         report.records = LazyList(len(records), source.batches)
@@ -119,13 +123,17 @@ class Report:
         return model
 
     @property
+    def unmeasured(self) -> list[str]:
+        return [
+            f"The {row.severity} {row.title} was skipped on every record, so it checked nothing."
+            for row in self.summary.unmeasured_gates
+        ]
+
+    @property
     def problems(self) -> list[str]:
         """Why the run fails its gates; empty when it passes."""
         summary, floor = self.summary, self.metadata.get("minPassRate")
-        found = [
-            f"The {row.severity} {row.title} was skipped on every record, so it checked nothing."
-            for row in summary.unmeasured_gates
-        ]
+        found = self.unmeasured
         if floor is None and summary.failed:
             found.insert(0, f"{summary.failed:,} of {count(summary.records, 'record')} failed.")
         elif floor is not None and summary.pass_rate < floor - 1e-9:

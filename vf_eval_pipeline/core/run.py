@@ -11,7 +11,9 @@ from vf_eval_pipeline.core.record import TargetKind, WireStruct
 from vf_eval_pipeline.core.selection import Selection
 
 Status = Literal["passed", "failed"]
-Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions"]
+Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confirmation"]
+
+RUN_ID_LENGTH = 43  # A run that is part of a suite or of a model comparison adds a suffix.
 
 
 def new_run_id(when: datetime | None = None, unique: bytes | None = None) -> str:

@@ -11,6 +11,19 @@ from vf_eval_pipeline.core.record import Record, Severity, WireStruct
 from vf_eval_pipeline.core.usage import Usage
 
 
+class Classification(WireStruct):
+    """The macro averages are over every label that was expected or predicted, but for "(other)" and "(empty)"."""
+
+    evaluated: int
+    correct: int
+    accuracy: float
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    confusion: dict[str, dict[str, int]]  # By expected label, then by predicted label.
+    confidence_mean: float | None = None
+
+
 class MetricSummary(WireStruct):
     """`failed` includes `errors`. The rate is over passed and failed, and 1 when there are neither."""
 
@@ -25,6 +38,7 @@ class MetricSummary(WireStruct):
     label: str | None = None
     errors: int = 0
     mean_score: float | None = None
+    classification: Classification | None = None
 
     @property
     def measured(self) -> bool:
@@ -49,6 +63,38 @@ class Flakes(WireStruct):
     stable_passed: int
     stable_failed: int
     flaky: int
+
+
+class Statistics(WireStruct):
+    pass_rate_interval: tuple[float, float]  # 95%.
+    standard_error: float
+    pass_at_k: dict[str, float]  # The chance that one of k trials passes.
+    pass_hat_k: dict[str, float]  # The chance that all k do.
+
+
+class Slice(WireStruct):
+    """The examples that have one value under a metadata key."""
+
+    value: str
+    examples: int
+    records: int
+    passed: int
+    pass_rate: float
+    pass_rate_interval: tuple[float, float]
+
+
+class Agreement(WireStruct, kw_only=True):
+    """A metric's verdicts against labels. Kappa is None where both only ever say the same thing."""
+
+    name: str
+    key: str | None = None
+    labels: str  # The metadata key.
+    compared: int
+    unscored: int  # Labelled records that the metric skipped or erred on.
+    false_passes: int
+    false_failures: int
+    accuracy: float | None
+    kappa: float | None
 
 
 class GateFailure(WireStruct, gc=False):
@@ -96,6 +142,9 @@ class Summary(WireStruct):
     gate_failure_count: int = 0
     usage_coverage: dict[str, int] | None = None  # How many records reported each usage figure.
     judge_usage: Usage | None = None
+    statistics: Statistics | None = None  # Veryfront's reports have none.
+    slices: dict[str, list[Slice]] = field(default_factory=dict)  # By metadata key, lowest pass rate first.
+    agreement: list[Agreement] = field(default_factory=list)
     gate_failures: Sequence[GateFailure] = field(default=())
     failed_examples: Sequence[FailedExample] = field(default=())
 

@@ -42,5 +42,13 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.001), 0.999):.1%}"
 
 
+def points(change: float | None) -> str:
+    """A change of a rate, in percentage points."""
+    if not change:
+        return "" if change is None else "0"
+    size = abs(change) * 100
+    return ("+" if change > 0 else "-") + (f"{size:.1f}" if size >= 0.1 else f"{size:.1g}")
+
+
 def iso_now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

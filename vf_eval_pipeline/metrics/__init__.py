@@ -5,9 +5,9 @@ from types import ModuleType
 
 from vf_eval_pipeline.core.errors import suggest
 from vf_eval_pipeline.core.factory import snake_case
-from vf_eval_pipeline.metrics import agent, answer, knowledge, ops
+from vf_eval_pipeline.metrics import agent, answer, judge, knowledge, ops
 
-__all__ = ["agent", "answer", "knowledge", "ops"]
+__all__ = ["agent", "answer", "judge", "knowledge", "ops"]
 
 
 def _no_such_metric(family: ModuleType, name: str) -> None:
@@ -15,5 +15,5 @@ def _no_such_metric(family: ModuleType, name: str) -> None:
     raise AttributeError(f'{title} has no "{name}". {suggest(snake_case(name), family.__all__)}')
 
 
-for _family in (agent, answer, knowledge, ops):
+for _family in (agent, answer, judge, knowledge, ops):
     vars(_family)["__getattr__"] = partial(_no_such_metric, _family)

@@ -12,12 +12,13 @@ from vf_eval_pipeline.core.metric import Measurement, Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import preview, quoted
 from vf_eval_pipeline.metrics.classification import classification
+from vf_eval_pipeline.metrics.judged import groundedness
 from vf_eval_pipeline.metrics.numeric import numeric
 from vf_eval_pipeline.metrics.options import compiled, given, require_flags
 from vf_eval_pipeline.metrics.schema import json_schema
 from vf_eval_pipeline.metrics.values import NO_REFERENCE, json_output, not_json, parsed_if_json
 
-__all__ = ["classification", "contains", "exact_match", "json_match", "json_schema", "numeric", "regex"]
+__all__ = ["classification", "contains", "exact_match", "groundedness", "json_match", "json_schema", "numeric", "regex"]
 
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "g": re.NOFLAG, "u": re.NOFLAG}
 

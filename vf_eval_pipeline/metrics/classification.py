@@ -13,7 +13,7 @@ from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics.options import given
 from vf_eval_pipeline.metrics.paths import follow
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, parsed_if_json, structured_output
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, answer_of, parsed_if_json, structured_output
 
 _OTHER, _EMPTY = "(other)", "(empty)"
 _LONGEST_LABEL = 100
@@ -58,9 +58,8 @@ def classification(labels: Sequence[Any] | None = None, *, field: str | None = N
 
 
 def _prediction(record: Record, steps: list[str]) -> Any:
-    output = record.output
     if not steps:
-        return output["json"] if isinstance(output, dict) and output.keys() == {"json"} else output
+        return answer_of(record)
     try:
         return follow(structured_output(record), steps)
     except ValueError:

@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import canonical, text_of
 from vf_eval_pipeline.core.record import Record
-from vf_eval_pipeline.metrics.values import parsed_if_json
+from vf_eval_pipeline.metrics.values import answer_of, parsed_if_json
 
 KNOWLEDGE_TOOL = "search_knowledge"
 
@@ -75,8 +75,8 @@ def cited(record: Record, chosen: Any = UNSET) -> list[Passage]:
     """The citations in `chosen`, or else the record's, or else those that its output lists."""
     if chosen is UNSET or chosen is None:
         chosen = record.citations
-    if chosen is None and isinstance(output := record.output, dict):
-        chosen = output["json"] if output.keys() == {"json"} and isinstance(output["json"], dict) else output
+    if chosen is None and isinstance(answer := answer_of(record), dict):
+        chosen = answer
     return list(_passages(_list_in(chosen, _CITATION_LISTS) or (), _QUOTES))
 
 

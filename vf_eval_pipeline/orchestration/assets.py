@@ -6,7 +6,7 @@ from typing import Any, cast
 import dagster as dg
 
 from vf_eval_pipeline.core.names import job_name, slug
-from vf_eval_pipeline.orchestration import bodies
+from vf_eval_pipeline.orchestration import bodies, findings
 from vf_eval_pipeline.orchestration.options import RESOURCE
 from vf_eval_pipeline.orchestration.spec import EvalSpec
 from vf_eval_pipeline.orchestration.step import Step, as_failure
@@ -63,7 +63,9 @@ def eval_assets(spec: EvalSpec, dataset_deps: Sequence[Any]) -> list[dg.AssetsDe
                 for name, text in _CHECKS.get(stage, {}).items()
             ],
         )
-        assets.append(declare(_compute(spec, getattr(bodies, stage))))
+        assets.append(
+            cast(dg.AssetsDefinition, declare(_compute(spec, getattr(findings if number > 3 else bodies, stage))))
+        )
     return assets
 
 
@@ -86,7 +88,7 @@ def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
     def scores(executions):  # type: ignore[no-untyped-def]
         return score(after_executions(executions))
 
-    return cast(dg.AssetsDefinition, scores)
+    return scores
 
 
 def _compute(spec: EvalSpec, body: Callable[[Step], Iterator[Any]]) -> Callable[..., Any]:

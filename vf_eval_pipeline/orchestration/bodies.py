@@ -1,4 +1,4 @@
-"""What each of the six assets does: call a stage, and say what came of it."""
+"""What the first four assets do: call a stage, and say what came of it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,8 +15,7 @@ from vf_eval_pipeline.orchestration.step import Step
 from vf_eval_pipeline.orchestration.tags import RUN_ID_TAG, SHARE_TAG, SPREAD_TAG, STATE_TAG, WAITING
 from vf_eval_pipeline.reports import markdown
 from vf_eval_pipeline.stages.execute import execute
-from vf_eval_pipeline.stages.export import ExportPlan
-from vf_eval_pipeline.stages.files import Findings, ReportFiles
+from vf_eval_pipeline.stages.files import ReportFiles
 from vf_eval_pipeline.stages.launch import Launch
 from vf_eval_pipeline.stages.score import require_complete, score
 from vf_eval_pipeline.stages.summarize import summarize
@@ -36,14 +35,13 @@ def dataset(step: Step) -> Events:
             "dagster/row_count": info.examples,
             "source": info.path or info.kind,
             "run_id": step.run_id,
-            "model": step.options.model or "(the target's own)",
+            "model": step.options.model or metadata.OWN_MODEL,
             **metadata.origin(step.store, step.project.provenance, info.hash),
         },
     )
 
 
 def executions(step: Step) -> Events:
-    ExportPlan(step.options.for_export(), step.project, step.store)
     launch = step.to_execute()
     if (workers := _workers(step, launch)) > 1:
         tags = {SPREAD_TAG: str(workers), RUN_ID_TAG: launch.run.run_id, STATE_TAG: WAITING}
@@ -175,32 +173,3 @@ def _incomplete(step: Step, refusal: IncompleteRunError) -> dg.AssetCheckResult:
         description=markdown.text(message, 10_000),
         metadata={"missing_examples": len(missing), "missing_partitions": dg.MetadataValue.json(keys[:1000])},
     )
-
-
-def comparison(step: Step) -> Events:
-    report = step.report()
-    assert report.run is not None
-    yield dg.MaterializeResult(
-        metadata=metadata.of_run(step.store, report.run),
-        check_results=[dg.AssetCheckResult(passed=True, check_name="no_regression")],
-    )
-
-
-def exports(step: Step) -> Events:
-    report = step.report()
-    assert report.run is not None
-    files = step.handover.files or ReportFiles(step.project.report_dir(report.run_id))
-    findings = Findings()
-    paths = files.write(report, findings)
-    plan = ExportPlan(step.options.for_export(), step.project, step.store)
-    problems = plan.send(report) if plan.selected else []
-    if plan.selected:
-        files.write(report, findings)
-    entries: Metadata = {name: dg.MetadataValue.path(path) for name, path in paths.items()}
-    for export in report.exports:
-        url = export.receipt and export.receipt.url
-        outcome = "sent" if export.ok else f"failed: {export.error}"
-        entries[f"export {export.exporter_id}"] = dg.MetadataValue.url(url) if url else outcome
-    if problems:
-        raise dg.Failure(" ".join(problems), metadata=entries)
-    yield dg.MaterializeResult(metadata={**entries, **metadata.of_run(step.store, report.run)})

@@ -10,6 +10,8 @@ import dagster as dg
 
 from vf_eval_pipeline.core.errors import DefinitionError, describe, suggest
 from vf_eval_pipeline.core.names import slug
+from vf_eval_pipeline.core.secrets import remember
+from vf_eval_pipeline.net.endpoint import check_url
 from vf_eval_pipeline.orchestration.assets import broken_asset, eval_assets, eval_job
 from vf_eval_pipeline.orchestration.launcher import all_evals, launcher
 from vf_eval_pipeline.orchestration.options import RESOURCE, Options
@@ -17,6 +19,7 @@ from vf_eval_pipeline.orchestration.outside import outside_runs
 from vf_eval_pipeline.orchestration.settings import DagsterSettings
 from vf_eval_pipeline.orchestration.spec import EvalSpec, Site
 from vf_eval_pipeline.orchestration.triggers import dataset_changes, nightly
+from vf_eval_pipeline.orchestration.watch import regression_alerts
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import LoadFailure
 
@@ -34,8 +37,11 @@ def build_definitions(
     `dataset_deps` maps an eval's id to the assets that its dataset is made from.
     """
     loaded = Project(project)
-    site = Site(loaded, loaded.settings.section("dagster", DagsterSettings), store and os.fspath(store))
+    site = Site(loaded, loaded.settings.section("dagster", DagsterSettings), os.fspath(store) if store else None)
     site.nightly()
+    if webhook := site.settings.webhook:
+        remember(webhook.partition("://")[2].partition("/")[2])  # Its path is its password.
+        check_url(webhook, "The alerts' webhook")
     specs, failures = _specs(site)
     deps = {slug(eval_id): upstream for eval_id, upstream in (dataset_deps or {}).items()}
     for name in deps.keys() - specs.keys() - failures.keys():
@@ -61,6 +67,7 @@ def build_definitions(
             sensors=[
                 *([launcher(specs, jobs), dataset_changes(site, specs, jobs)] if jobs else []),
                 outside_runs(site, specs),
+                regression_alerts(site),
             ],
             resources={RESOURCE: Options()},
         )

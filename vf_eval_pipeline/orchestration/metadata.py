@@ -19,6 +19,8 @@ from vf_eval_pipeline.store.tables import EXECUTIONS, VERDICTS
 
 Metadata = dict[str, Any]
 
+OWN_MODEL = "(the target's own)"
+
 _FAILURES_SHOWN = 50
 _PREVIEW = 400
 
@@ -42,7 +44,7 @@ def origin(store: Store, provenance: Metadata, dataset_hash: str | None) -> Meta
 
 
 def of_run(store: Store, run: Run) -> Metadata:
-    model = run.model or "(the target's own)"
+    model = run.model or OWN_MODEL
     return {"run_id": run.run_id, "model": model, **origin(store, run.provenance, run.dataset.hash)}
 
 

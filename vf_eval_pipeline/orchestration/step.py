@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
+from vf_eval_pipeline.analysis.baseline import Comparison
+from vf_eval_pipeline.analysis.policy import Policy
 from vf_eval_pipeline.analysis.summary import Summarizer
 from vf_eval_pipeline.core.errors import EvalError, IncompleteRunError, NotFoundError
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.run import DatasetInfo, Run, new_run_id
+from vf_eval_pipeline.core.run import RUN_ID_LENGTH, DatasetInfo, Run, new_run_id
 from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.core.threads import run_sync
 from vf_eval_pipeline.orchestration.options import Options
@@ -25,9 +27,13 @@ from vf_eval_pipeline.orchestration.spec import EvalSpec
 from vf_eval_pipeline.orchestration.tags import LAST_SHARE, RUN_ID_TAG, SHARE_TAG
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.stages.assemble import assemble, newest_first
+from vf_eval_pipeline.stages.compare import BaselinePlan
+from vf_eval_pipeline.stages.export import ExportPlan
 from vf_eval_pipeline.stages.files import ReportFiles
 from vf_eval_pipeline.stages.launch import Launch, Progress
+from vf_eval_pipeline.stages.models import folders_of, read_policy
 from vf_eval_pipeline.stages.prepare import Preparation
+from vf_eval_pipeline.stages.summarize import check_metadata_keys
 from vf_eval_pipeline.store.records import WHOLE
 
 T = TypeVar("T")
@@ -45,6 +51,7 @@ class Handover:
     summarizer: Summarizer | None = None
     files: ReportFiles | None = None
     report: Report | None = None
+    comparison: Comparison | None = None
 
 
 _handovers: dict[tuple[str, str], Handover] = {}
@@ -69,7 +76,7 @@ class Step:
     def _first_attempt(self) -> dg.RunRecord:
         """Re-executing a failed or cancelled run continues it. Re-executing a successful one starts afresh."""
         instance = self.context.instance
-        record = instance.get_run_record_by_id(self.context.run.run_id)
+        record: dg.RunRecord | None = instance.get_run_record_by_id(self.context.run.run_id)
         assert record is not None
         while parent_id := record.dagster_run.parent_run_id:
             parent = instance.get_run_record_by_id(parent_id)
@@ -125,8 +132,25 @@ class Step:
         run = report.run if report else catalog.pending(run_id)
         return self._own_run(run.continued_as) if run and run.continued_as else run
 
+    def baseline_plan(self) -> BaselinePlan:
+        return BaselinePlan(self.options.for_comparison(self.project.root), self.store, self.eval_id)
+
+    def policy(self) -> Policy:
+        path = self.options.comparison_policy
+        return read_policy(self.project.root / path if path else None)
+
+    def _checked_preparation(self) -> Preparation:
+        """What the later assets would refuse is refused now, before the first paid call."""
+        preparation, candidates = self.preparation(), self.options.candidate_models
+        ExportPlan(self.options.for_export(), self.project, self.store)
+        self.policy()
+        folders_of([*filter(None, [self.options.model]), *candidates])
+        for model in candidates:
+            replace(preparation, options=replace(preparation.options, model=model)).target()
+        return replace(preparation, checks=(self.baseline_plan().check, check_metadata_keys))
+
     def to_execute(self) -> Launch:
-        preparation, begun = self.preparation(), self._own_run()
+        preparation, begun = self._checked_preparation(), self._own_run()
         if begun:
             preparation.options = replace(preparation.options, resume=None, run_id=begun.run_id)
             if self.share:  # All shares work on the dataset as it read at the launch, whatever this machine has.
@@ -180,6 +204,7 @@ class Step:
     def _newest(self) -> Run:
         """The latest launch from Dagster, else the latest of any kind; with the chosen model, if one is set."""
         runs = (run for run in newest_first(self.store, self.eval_id) if self.options.model in (None, run.model))
+        runs = (run for run in runs if run.origin != "confirmation" and not _is_candidate(run))
         first = newest = next(runs, None)
         while newest and newest.launched_by != "dagster":
             newest = next(runs, None)
@@ -245,6 +270,10 @@ class Step:
 
         with _plain_interrupts():
             return run_sync(logged())
+
+
+def _is_candidate(run: Run) -> bool:
+    return run.launched_by == "dagster" and len(run.run_id) > RUN_ID_LENGTH
 
 
 def _limited(launch: Launch, concurrency: int, part: float) -> Launch:

@@ -1,9 +1,26 @@
 """A report's figures in words, the same in the terminal, in Markdown and on a page."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.summary import MetricSummary, Summary
+from vf_eval_pipeline.core.summary import Agreement, MetricSummary, Summary
 from vf_eval_pipeline.core.text import count, duration, percent
 from vf_eval_pipeline.core.usage import Usage
+
+_ROWS_SHOWN = 20
+
+
+class Table(NamedTuple):
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[int] = ()  # The columns to align to the right.
+
+    def cut(self) -> "Table":
+        """Its first rows, and a row that counts the others."""
+        if (more := len(self.rows) - _ROWS_SHOWN) <= 1:
+            return self
+        return self._replace(rows=[*self.rows[:_ROWS_SHOWN], [f"and {more:,} more", *[""] * (len(self.head) - 1)]])
 
 
 def headline(summary: Summary) -> str:
@@ -23,6 +40,7 @@ def metric_note(row: MetricSummary) -> str:
     """What the rate does not show."""
     graded = row.mean_score is not None and not row.errors and abs(row.mean_score - row.pass_rate) > 1e-9
     notes = [
+        f"macro-F1 {row.classification.macro_f1:.3f}" if row.classification else "",
         f"mean {row.mean_score:.3g}" if graded else "",
         count(row.errors, "error") if row.errors else "",
         f"{row.skipped:,} skipped" if row.skipped else "",
@@ -46,7 +64,11 @@ def details(report: Report) -> list[tuple[str, str]]:
     partly = min((summary.usage_coverage or {}).values(), default=summary.records)
     coverage = f" (from {partly:,} of {summary.records:,} records)" if partly < summary.records else ""
     usage, flakes = spending(summary.usage), summary.flakes
+    statistics = summary.statistics
     lines = {
+        "95% interval": statistics and span(statistics.pass_rate_interval),
+        "All of k pass": statistics and _by_k("pass^", statistics.pass_hat_k),
+        "One of k passes": statistics and _by_k("pass@", statistics.pass_at_k),
         "Latency": f"median {duration(summary.duration.p50_ms)}, p95 {duration(summary.duration.p95_ms)}",
         "Usage": usage and usage + coverage,
         "Judges": summary.judge_usage and spending(summary.judge_usage),
@@ -56,7 +78,40 @@ def details(report: Report) -> list[tuple[str, str]]:
         and f"{run.selection} ({flakes.examples:,} of {run.dataset.examples:,} examples)",
         "Outputs": run and run.sources and f"{_ORIGINS[run.origin]} {_runs(run.sources)}",
     }
-    return [(label, text) for label, text in lines.items() if isinstance(text, str) and text]
+    judged = [("Agreement", agreement(row)) for row in summary.agreement]
+    return [(label, text) for label, text in lines.items() if isinstance(text, str) and text] + judged
+
+
+def span(interval: tuple[float, float]) -> str:
+    return " to ".join(map(percent, interval))
+
+
+def _by_k(name: str, chances: dict[str, float]) -> str:
+    items = list(chances.items())
+    shown = items[:4] + items[4:][-1:]
+    return ", ".join(f"{name}{k} {percent(chance)}" for k, chance in shown) if len(items) > 1 else ""
+
+
+def agreement(row: Agreement) -> str:
+    if row.accuracy is None:
+        return f"{row.name} scored no labelled record"
+    kappa = "undefined" if row.kappa is None else f"{row.kappa:.2f}"
+    unscored = f", {row.unscored:,} not scored" if row.unscored else ""
+    return (
+        f"{row.name} matches {row.labels} on {percent(row.accuracy)} of {count(row.compared, 'record')}, kappa {kappa} "
+        f"({row.false_passes:,} wrongly passed, {row.false_failures:,} wrongly failed{unscored})"
+    )
+
+
+def slice_tables(summary: Summary) -> list[Table]:
+    return [
+        Table(
+            (f"By {key}", "Passed", "Rate", "95% interval"),
+            [(s.value, f"{s.passed:,}/{s.records:,}", percent(s.pass_rate), span(s.pass_rate_interval)) for s in rows],
+            (1, 2),
+        ).cut()
+        for key, rows in summary.slices.items()
+    ]
 
 
 _ORIGINS = {"reuse": "reused from", "rescore": "re-scored from", "assembled": "assembled from"}
@@ -64,3 +119,18 @@ _ORIGINS = {"reuse": "reused from", "rescore": "re-scored from", "assembled": "a
 
 def _runs(run_ids: list[str]) -> str:
     return run_ids[0] if len(run_ids) == 1 else count(len(run_ids), "run")
+
+
+def identity(report: Report) -> list[tuple[str, str]]:
+    git = report.metadata.get("provenance", {}).get("git", {})
+    dataset = report.dataset
+    lines = {
+        "Target": report.target,
+        "Model": report.model,
+        "Dataset": dataset
+        and f"{dataset.path or dataset.kind}, {count(dataset.examples, 'example')}, {str(dataset.hash)[:19]}",
+        "Commit": git.get("sha")
+        and f"{git['sha'][:10]} on {git.get('branch')}{', with changes' * bool(git.get('dirty'))}",
+        "Run": report.run_id,
+    }
+    return [(label, value) for label, value in lines.items() if value]

@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment
 
+from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.reports.output import write_text
@@ -23,14 +24,10 @@ def _jinja() -> Environment:
     return jinja
 
 
-def write_report_html(
-    path: Path, report: Report, baseline_wire: Wire | None = None, problems: Sequence[str] | None = None
-) -> None:
-    """`problems` replaces the report's own reasons for failing."""
+def write_report_html(path: Path, report: Report, baseline: Comparison | None, problems: Sequence[str]) -> None:
     page = _jinja().get_template("report.html")
-    problems = report.problems if problems is None else problems
     failures = list(_failures(report))
-    write_text(path, page.render(report=report, baseline=baseline_wire, problems=problems, failures=failures))
+    write_text(path, page.render(report=report, baseline=baseline, problems=problems, failures=failures))
 
 
 def write_comparison_html(path: Path, comparison_wire: Wire, reports: Sequence[Report]) -> None:

@@ -15,18 +15,8 @@ from vf_eval_pipeline.core.record import MetricResult, Record
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.summary import MetricSummary, Summary
 from vf_eval_pipeline.core.text import preview
-from vf_eval_pipeline.reports import markdown
 
 _NAMES_SHOWN = _LABELS_SHOWN = 20
-_CONFUSIONS_SHOWN = 10
-
-
-def points(change: float | None) -> str:
-    """A change of a rate, in percentage points."""
-    if not change:
-        return "" if change is None else "0"
-    size = abs(change) * 100
-    return ("+" if change > 0 else "\N{MINUS SIGN}") + (f"{size:.1f}" if size >= 0.1 else f"{size:.4f}".rstrip("0"))
 
 
 def when(time: str | datetime) -> str:
@@ -75,7 +65,6 @@ class Matrix(NamedTuple):
     expected: list[str]
     predicted: list[str]
     hidden: int  # How many labels are left out.
-    confusions: list[tuple[tuple[str, str], int]]
 
 
 def matrix(confusion: Mapping[str, Mapping[str, int]]) -> Matrix:
@@ -87,7 +76,7 @@ def matrix(confusion: Mapping[str, Mapping[str, int]]) -> Matrix:
     expected = [label for label in kept if label in confusion]
     predicted = expected + [label for label in kept if label not in confusion]
     hidden = len(labels) - len(kept)
-    return Matrix(expected, predicted, hidden, mistakes.most_common(_CONFUSIONS_SHOWN if hidden else 0))
+    return Matrix(expected, predicted, hidden)
 
 
 def metrics_across(reports: Sequence[Report]) -> list[tuple[MetricSummary, list[MetricSummary | None]]]:
@@ -105,7 +94,4 @@ def some(names: Iterable[str]) -> str:
 
 
 def interval(summary: Summary) -> Sequence[float] | None:
-    return summary.totals().to_wire().get("statistics", {}).get("passRateInterval")  # type: ignore[no-any-return]
-
-
-identity = markdown._identity
+    return summary.statistics.pass_rate_interval if summary.statistics else None

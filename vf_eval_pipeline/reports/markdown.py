@@ -45,9 +45,12 @@ def render(report: Report, *sections: str, problems: Sequence[str] | None = None
         "\n".join(f"- {text(problem, 400)}" for problem in problems),
         *sections,
         table(("Metric", "Severity", "Passed", "Rate", "Note"), metrics, numeric=(2, 3)),
+        *(table(*rows) for rows in facts.slice_tables(summary)),
         _failures(report),
         "## Run",
-        "\n".join(f"- **{label}:** {text(value)}" for label, value in [*facts.details(report), *_identity(report)]),
+        "\n".join(
+            f"- **{label}:** {text(value)}" for label, value in [*facts.details(report), *facts.identity(report)]
+        ),
     )
 
 
@@ -59,18 +62,3 @@ def _failures(report: Report) -> str:
     more = report.summary.failed - len(rows)
     rest = f"\n\n{count(more, 'more failed record')} in `results.jsonl`." if more > 0 else ""
     return f"## Failures\n\n{table(('Record', 'Why', 'Output', 'Reference'), rows)}{rest}" if rows else ""
-
-
-def _identity(report: Report) -> list[tuple[str, str]]:
-    git = report.metadata.get("provenance", {}).get("git", {})
-    dataset = report.dataset
-    lines = {
-        "Target": report.target,
-        "Model": report.model,
-        "Dataset": dataset
-        and f"{dataset.path or dataset.kind}, {count(dataset.examples, 'example')}, {str(dataset.hash)[:19]}",
-        "Commit": git.get("sha")
-        and f"{git['sha'][:10]} on {git.get('branch')}{', with changes' * bool(git.get('dirty'))}",
-        "Run": report.run_id,
-    }
-    return [(label, value) for label, value in lines.items() if value]

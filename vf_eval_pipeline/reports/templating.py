@@ -10,7 +10,7 @@ from jinja2.bccache import Bucket
 
 from vf_eval_pipeline.core import text
 from vf_eval_pipeline.core.version import VERSION
-from vf_eval_pipeline.reports import facts, html_parts
+from vf_eval_pipeline.reports import changes, facts, html_parts
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -45,14 +45,15 @@ def environment(*folders: Path) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    jinja.globals.update(facts=facts, parts=html_parts)
+    jinja.globals.update(facts=facts, changes=changes, parts=html_parts)
     jinja.filters.update(
         counted=text.count,
         duration=text.duration,
         percent=text.percent,
         preview=text.preview,
         number="{:,}".format,
-        points=html_parts.points,
+        points=text.points,
+        at=lambda place, items: items[place],
         when=html_parts.when,
     )
     return jinja

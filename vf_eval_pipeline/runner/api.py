@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from vf_eval_pipeline.analysis.baseline import Rule
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import UsageError, suggest
 from vf_eval_pipeline.core.report import Report
@@ -12,9 +13,10 @@ from vf_eval_pipeline.core.selection import Selection
 from vf_eval_pipeline.core.threads import run_sync
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.runner.evaluate import Request, evaluate
+from vf_eval_pipeline.stages.compare import CompareOptions, FailOn
 from vf_eval_pipeline.stages.export import ExportOptions
 from vf_eval_pipeline.stages.launch import Progress
-from vf_eval_pipeline.stages.options import LATEST, RunOptions
+from vf_eval_pipeline.stages.options import LATEST, RunOptions, tolerances_from
 from vf_eval_pipeline.store import Store
 
 FilePath = str | os.PathLike[str]
@@ -37,6 +39,17 @@ class Options(TypedDict, total=False):
     accept_code_change: bool
     max_tokens: int | None
     max_cost: float | None
+    by: str | Sequence[str]
+    agreement: str | None
+    baseline: FilePath | Report | None
+    write_baseline: FilePath | None
+    regression_rule: Rule | None
+    fail_on: FailOn | None
+    baseline_pass_rate_drop_threshold: float | None
+    baseline_metric_pass_rate_drop_threshold: float | None
+    baseline_failed_delta_threshold: int | None
+    baseline_usage_increase_threshold: float | None
+    baseline_latency_increase_threshold: float | None
     project: FilePath | None
     dataset_base: FilePath | None
     store: Store | FilePath | None
@@ -57,10 +70,11 @@ def request_from(options: Options, launched_by: str = "python") -> Request:
     for name in options.keys() - Options.__annotations__.keys():
         raise UsageError(f'run_eval has no option "{name}". {suggest(name, Options.__annotations__)}')
     given: dict[str, Any] = dict(options)
-    paths = {name: Path(given[name]) for name in ("report_dir", "report", "junit") if given.get(name)}
+    paths = {name: Path(given[name]) for name in ("report_dir", "report", "junit", "write_baseline") if given.get(name)}
     run = {name: given[name] for name in RunOptions.__dataclass_fields__ if given.get(name) is not None}
     run["resume"] = LATEST if given.get("resume") is True else given.get("resume") or None
     run["dataset_base"] = Path(given["dataset_base"]) if given.get("dataset_base") else None
+    run["by"] = _several(given.get("by"))
     examples = tuple(str(name).strip() for name in _several(given.get("examples")))
     selection = Selection(given.get("limit"), _several(given.get("where")), examples)
     run_options = RunOptions(**run, selection=selection, launched_by=launched_by)
@@ -70,6 +84,12 @@ def request_from(options: Options, launched_by: str = "python") -> Request:
         project=project,
         store=project.store(given.get("store")),
         run=run_options,
+        compare=CompareOptions(
+            baseline=given.get("baseline"),
+            rule=given.get("regression_rule"),
+            tolerances=tolerances_from(given),
+            fail_on=given.get("fail_on") or "failure",
+        ),
         export=ExportOptions(
             ids=ids,
             platforms=_several(given.get("platform")),

@@ -38,7 +38,7 @@ def assemble(
     passed_over: list[Run] = []
 
     def usable(run: Run) -> bool:
-        if run.origin in ("assembled", "rescore") and run.run_id != like.run_id:
+        if run.origin in ("assembled", "rescore", "confirmation") and run.run_id != like.run_id:
             return False  # Its id is newer than its calls, and the runs that made them are asked anyway.
         same_code = run.fingerprint.code == like.fingerprint.code or options.accept_code_change
         if same_code and not run.fingerprint.differences(like.fingerprint):

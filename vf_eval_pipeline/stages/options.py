@@ -1,15 +1,23 @@
 """What a launch may set."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vf_eval_pipeline.analysis.deltas import Tolerances
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.limits import MAX_CONCURRENCY, MAX_REPETITIONS
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.selection import Selection
 
 LATEST = "latest"
+
+
+def tolerances_from(options: Mapping[str, Any]) -> Tolerances:
+    """From flags, keywords or Launchpad fields, in which each threshold's name starts with `baseline_`."""
+    given = {name: options.get(f"baseline_{name}") for name in Tolerances.__dataclass_fields__}
+    return Tolerances(**{name: value for name, value in given.items() if value is not None})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +38,8 @@ class RunOptions:
     accept_code_change: bool = False
     max_tokens: int | None = None
     max_cost: float | None = None
+    by: tuple[str, ...] = ()  # Metadata keys to break the summary down by.
+    agreement: str | None = None  # The metadata key of labels to measure the judges against.
     launched_by: str = "python"
     launch_id: str | None = None
 

@@ -1,6 +1,6 @@
 """Everything that comes before the first paid call: which run this is, and what it takes over."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -25,7 +25,7 @@ from vf_eval_pipeline.targets.resolve import resolve
 def unfinished(store: Store, name: str, eval_id: str | None = None) -> Run:
     """The run that `--resume NAME` means."""
     if name == LATEST:
-        runs = (run for run in store.catalog.all_pending(eval_id) if run.origin != "partitions")
+        runs = (run for run in store.catalog.all_pending(eval_id) if run.origin not in ("partitions", "confirmation"))
         if run := next((run for run in runs if not run.continued_as), None):
             return run
         raise NotFoundError(f"There is no unfinished run{f' of {eval_id}' if eval_id else ''} to resume.")
@@ -51,6 +51,7 @@ class Preparation:
     progress: Progress = field(default_factory=Progress)
     dataset: DatasetInfo | None = None  # A version that is stored already; otherwise the dataset is read now.
     partial: bool = False  # Only some partitions will run, so the run is never summarized by itself.
+    checks: Sequence[Callable[[Launch], None]] = ()  # Each may refuse a run before it begins.
 
     def launch(self) -> Launch:
         """A new run, a resumed one, or one that reuses or re-scores another's outputs, as the options ask."""
@@ -67,15 +68,21 @@ class Preparation:
             return self._reuse(stored_run(store, options.reuse, eval_id))
         return self.begin(self.draft())
 
-    def draft(self, origin: Origin = "fresh") -> Launch:
-        """A run of the eval as it reads now. It is not stored until it begins."""
-        definition, options = self.definition, self.options
-        target = resolve(definition, self.project.lookup, options.target)
+    def target(self) -> Target:
+        """Raises if it cannot be called with these options."""
+        options = self.options
+        target = resolve(self.definition, self.project.lookup, options.target)
         if (options.model or options.max_output_tokens) and not target.takes_model:
             raise UsageError(
                 f"{target.label} cannot take a model or an output limit, so setting one would change nothing. "
                 "Give the function a `ctx` parameter and use ctx.model."
             )
+        target.preflight(options.model)
+        return target
+
+    def draft(self, origin: Origin = "fresh") -> Launch:
+        """A run of the eval as it reads now. It is not stored until it begins."""
+        target = self.target()
         launch = self.draft_like(self._fingerprint(target), self.stored_dataset(), origin)
         launch.target = target
         return launch
@@ -83,9 +90,12 @@ class Preparation:
     def draft_like(self, fingerprint: Fingerprint, dataset: DatasetInfo, origin: Origin) -> Launch:
         """A run that only takes over stored calls."""
         for metric in self.definition.metrics:
-            if preflight := getattr(metric, "preflight", None):
-                preflight()
-        return self._launch(self._new_run(fingerprint, dataset, origin))
+            if metric.preflight:
+                metric.preflight()
+        launch = self._launch(self._new_run(fingerprint, dataset, origin))
+        for check in self.checks:
+            check(launch)
+        return launch
 
     def stored_dataset(self) -> DatasetInfo:
         base = self.options.dataset_base or self.project.root

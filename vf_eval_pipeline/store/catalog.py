@@ -106,6 +106,7 @@ def epoch_ms(iso: str) -> int:
 def _row(report: Report, run: Run) -> dict[str, Any]:
     summary, git = report.summary, run.provenance.get("git", {})
     usage, judges = summary.usage, summary.judge_usage
+    low, high = summary.statistics.pass_rate_interval if summary.statistics else (None, None)
     counts = {
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
@@ -119,6 +120,8 @@ def _row(report: Report, run: Run) -> dict[str, Any]:
         **{name: min(round(n), 2**62) for name, n in counts.items() if isinstance(n, int | float)},
         **{f"git_{name}": git.get(name) for name in ("sha", "branch", "dirty")},
         "status": report.status,
+        "pass_rate_low": low,
+        "pass_rate_high": high,
         "dataset_hash": run.dataset.hash,
         "started_at": epoch_ms(report.started_at),
         "ended_at": epoch_ms(report.ended_at),

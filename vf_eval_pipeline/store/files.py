@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
@@ -13,7 +14,6 @@ import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 
 from vf_eval_pipeline.core.errors import StoreError, describe
-from vf_eval_pipeline.core.secrets import mask
 
 
 def safe_name(name: str) -> str:
@@ -33,7 +33,12 @@ class Files:
 
     def __init__(self, location: str) -> None:
         self.is_local = "://" not in location or location.startswith("file://")
-        self.location = mask(location)
+        self.location = location
+        if not self.is_local:
+            from vf_eval_pipeline.store.remote import check_location, without_secrets
+
+            check_location(location, os.environ)
+            self.location = without_secrets(location)
         with self.translating("open the store"):
             if "://" in location:
                 self.fs, self.root = pafs.FileSystem.from_uri(location)
@@ -53,9 +58,10 @@ class Files:
             yield
         except (OSError, pa.ArrowException) as error:
             why = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else describe(error)
+            check = "free space and permissions" if self.is_local else "address, bucket and credentials"
             raise StoreError(
-                f"{self.location}: cannot {action}: {why.rstrip('.')}. Check the store's free space and "
-                "permissions, or name another with VF_EVAL_STORE."
+                f"{self.location}: cannot {action}: {why.rstrip('.')}. Check the store's {check}, "
+                "or name another with VF_EVAL_STORE."
             ) from error
 
     def exists(self, path: str) -> bool:
@@ -114,8 +120,12 @@ class Files:
             self.fs.delete_file(self.full(path))
 
     def remove_folder(self, path: str) -> None:
+        """On a disk, the folder leaves in one step."""
         with self.translating(f"remove {path}"), suppress(FileNotFoundError):
-            self.fs.delete_dir(self.full(path))
+            if self.is_local:
+                shutil.rmtree(Path(self.full(path)).rename(self.draft()))
+            else:
+                self.fs.delete_dir(self.full(path))
 
     @contextmanager
     def reading(self, path: str) -> Iterator[None]:
@@ -123,8 +133,9 @@ class Files:
             yield
         except (OSError, pa.ArrowException) as error:
             raise StoreError(
-                f"{self.location}/{path}: the file is damaged or gone ({describe(error)}). Restore it from a "
-                "backup, or delete it: an unfinished run then repeats only the calls that it held."
+                f"{self.location}/{path}: the file is damaged or gone ({describe(error)}). If `vf-eval prune` was "
+                "at work, try again. Otherwise restore it from a backup, or delete it: an unfinished run then "
+                "repeats only the calls that it held."
             ) from error
 
     def parquet(self, path: str) -> pq.ParquetFile:

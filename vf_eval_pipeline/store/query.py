@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, count, islice
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -16,7 +17,7 @@ from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.store.examples import Examples
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.index import all_runs
-from vf_eval_pipeline.store.reading import repeated_calls, values_of
+from vf_eval_pipeline.store.reading import Values, repeated_calls, values_of
 from vf_eval_pipeline.store.tables import EXAMPLES, EXECUTIONS, RUNS, TABLES, Table
 from vf_eval_pipeline.store.views import VIEWS
 
@@ -28,7 +29,9 @@ _TABLES = {table.name: table for table in TABLES}
 NAMES = (*_TABLES, *VIEWS)
 _READING = {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI}
 _WORD = re.compile(rb"\w+")
+_FAULTS = (duckdb.Error, OSError, pa.ArrowException)
 _RETRIES = 5
+_BATCH = 512
 
 
 class QueryError(EvalError):
@@ -44,7 +47,7 @@ def result(files: Files, query: str, parameters: Parameters = None, runs: Sequen
             yield _Session(files, connection, runs).bind(query, parameters)
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
+        except _FAULTS as error:
             if isinstance(error, BrokenPipeError):
                 raise
             raise _explained(error) from error
@@ -98,8 +101,37 @@ def answer(
         return fetch(found)
 
 
+class Rows(NamedTuple):
+    names: list[str]
+    batches: Iterator[list[Values]]
+
+
+def stream(files: Files, query: str, consume: Callable[[Rows], None]) -> None:
+    """Hands over the result in batches. Once the first has arrived, the query cannot start again."""
+
+    def fetch(found: Result) -> None:
+        batches: Iterator[list[Values]] = iter(partial(found.fetchmany, _BATCH), [])  # type: ignore[operator, arg-type]
+        first = list(islice(batches, 1))
+        try:
+            consume(Rows(_names(found), chain(first, batches)))
+        except _FAULTS as error:
+            if isinstance(error, BrokenPipeError | duckdb.InterruptException):
+                raise
+            raise QueryError(str(_explained(error))) from error
+
+    answer(files, query, None, fetch)
+
+
+def _names(found: Result) -> list[str]:
+    """A join may give two columns one name."""
+    names: list[str] = []
+    for name in found.columns:
+        names.append(next(n for n in chain([name], (f"{name}_{i}" for i in count(1))) if n not in names))
+    return names
+
+
 def as_dicts(found: Result) -> list[dict[str, Any]]:
-    names = found.columns
+    names = _names(found)
     return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
 
 

@@ -180,6 +180,11 @@ class RunRows:
         self._verdict_paths()
         return outcomes_of(row[2:] for row in self.verdicts("example_id", "content_hash", "passed", "errored"))
 
+    def results(self) -> Iterator[tuple[str, str, list[MetricResult]]]:
+        for _, _, name, content, text in self.verdicts("example_id", "content_hash", "results"):
+            metrics, checks = _results(text)
+            yield name, content, metrics + checks
+
     def _verdict_paths(self) -> list[str]:
         if paths := self.paths(VERDICTS):
             return paths

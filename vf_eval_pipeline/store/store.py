@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from vf_eval_pipeline.core.errors import StoreError
+from vf_eval_pipeline.core.errors import NotFoundError, StoreError, suggest
 from vf_eval_pipeline.core.jsonio import encode
+from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.store.baselines import Baselines
 from vf_eval_pipeline.store.catalog import Catalog
+from vf_eval_pipeline.store.comparisons import Comparisons
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.records import RunRows
 from vf_eval_pipeline.store.tables import FORMAT_VERSION, TABLES
@@ -34,6 +37,8 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.files = Files(os.fspath(path or os.environ.get("VF_EVAL_STORE") or DEFAULT_LOCATION))
         self.catalog = Catalog(self.files)
+        self.baselines = Baselines(self.files)
+        self.comparisons = Comparisons(self.files)
         marker = self.files.read("format.json")
         self.exists = marker is not None
         try:
@@ -70,6 +75,20 @@ class Store:
     def report(self, run_id: str) -> Report:
         """A summarized run by its id, by a part of it that no other has, or "latest"."""
         return self.catalog.find(run_id)
+
+    def records_of(self, report: Report, example_id: str) -> list[Record]:
+        """One example's records in a stored run, one for each repetition."""
+        assert report.run is not None
+        rows = self.rows(report.run)
+        ids = [name for (name,) in rows.examples.column("example_id")]
+        wanted = bytearray(name == example_id for name in ids)
+        if 1 not in wanted:
+            hint = suggest(example_id, ids) if len(ids) <= 10_000 else ""
+            raise NotFoundError(f'The run {report.run_id} has no example "{example_id}". {hint}'.strip())
+        records = [record for batch in rows.scored(wanted) for record in batch]
+        if not records:
+            raise NotFoundError(f'The run {report.run_id} left "{example_id}" out. It covers: {report.run.selection}.')
+        return records
 
     def runs(self) -> "pd.DataFrame":
         """The `runs` table, newest first."""

@@ -30,7 +30,8 @@ VIEWS = {
     "latest_runs": View(
         ("runs",),
         """
-        FROM runs QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY started_at DESC, run_id DESC) = 1
+        FROM runs WHERE origin <> 'confirmation'
+        QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY started_at DESC, run_id DESC) = 1
         ORDER BY eval_id
         """,
     ),
@@ -47,6 +48,7 @@ VIEWS = {
         ORDER BY eval_id, model, started_at, run_id
         """,
     ),
+    # Only fresh runs count, since the others hold copies of earlier calls.
     "flaky_examples": View(
         ("runs", "_verdicts"),
         """
@@ -55,7 +57,7 @@ VIEWS = {
                count(*) FILTER (errored) AS errors, avg(passed::INT) AS pass_rate,
                max(started_at) AS last_started_at, max(run_id) AS last_run_id, code_hash, content_hash
         FROM (SELECT v.*, r.model, r.code_hash, r.started_at, r.run -> 'fingerprint' AS fingerprint
-              FROM _verdicts v JOIN runs r USING (run_id) WHERE r.origin <> 'rescore')
+              FROM _verdicts v JOIN runs r USING (run_id) WHERE r.origin IN ('fresh', 'confirmation'))
         GROUP BY eval_id, model, example_id, code_hash, content_hash, fingerprint
         HAVING bool_or(passed) AND NOT bool_and(passed)
         ORDER BY last_started_at DESC, eval_id, pass_rate, example_id

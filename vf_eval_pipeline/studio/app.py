@@ -1,9 +1,8 @@
 """The web application: the eval API and Studio's pages behind one guard."""
 
 import os
-from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -12,10 +11,12 @@ from starlette.exceptions import HTTPException
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.secrets import remember_environment
 from vf_eval_pipeline.core.version import VERSION
+from vf_eval_pipeline.studio import api, openapi, pages
 from vf_eval_pipeline.studio.access import Access
 from vf_eval_pipeline.studio.deps import needs
 from vf_eval_pipeline.studio.guard import Guard
 from vf_eval_pipeline.studio.responses import error_response
+from vf_eval_pipeline.studio.runs import Runs
 from vf_eval_pipeline.studio.settings import READ
 from vf_eval_pipeline.studio.workspace import Workspace
 
@@ -24,13 +25,20 @@ def create_app(project: str | os.PathLike[str] | None = None, *, token: str, hos
     """`token` has every capability. `hosts` are names to answer to, beside loopback's and the settings'."""
     remember_environment(os.environ)
     workspace = Workspace(project)
-    app = FastAPI(title="vf-eval", version=VERSION, openapi_url=None)
-    app.state.workspace = workspace
+    runs = Runs(workspace)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        runs.close()
+
+    app = FastAPI(title="vf-eval", version=VERSION, openapi_url=None, lifespan=lifespan, redirect_slashes=False)
+    app.state.workspace, app.state.runs = workspace, runs
+    app.include_router(api.router)
+    app.include_router(openapi.router)
     access = Access(workspace.root, workspace.settings, token)
     app.add_middleware(Guard, access=access, hosts=[*hosts, *workspace.settings.allowed_hosts])
     for kind in (EvalError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, error_response)
-    if find_spec("vf_eval_pipeline.studio.pages"):
-        pages = import_module("vf_eval_pipeline.studio.pages")
-        app.include_router(pages.router, dependencies=[needs(READ)], include_in_schema=False)
+    app.include_router(pages.router, dependencies=[needs(READ)], include_in_schema=False)
     return app

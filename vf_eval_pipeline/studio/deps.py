@@ -8,6 +8,7 @@ from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.access import Caller
 from vf_eval_pipeline.studio.problems import Problem
+from vf_eval_pipeline.studio.runs import Runs
 from vf_eval_pipeline.studio.settings import Capability
 from vf_eval_pipeline.studio.workspace import Workspace
 
@@ -34,6 +35,12 @@ def _store(workspace: WorkspaceDep) -> Store:
     return workspace.store()
 
 
+async def _runs(request: Request) -> Runs:
+    runs: Runs = request.app.state.runs
+    return runs
+
+
+RunsDep = Annotated[Runs, Depends(_runs)]
 ProjectDep = Annotated[Project, Depends(_project)]
 StoreDep = Annotated[Store, Depends(_store)]
 

@@ -107,7 +107,7 @@ async def _body(request: Request) -> bytes:
     too_large = Problem(
         413,
         "BODY_TOO_LARGE",
-        f"The body is over the limit of {MAX_BODY_BYTES // MIB} MiB. Keep a large dataset in a file, and send its path.",
+        f"The body is over the limit of {MAX_BODY_BYTES // MIB} MiB. Put a large dataset in a file, and send its path.",
     )
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large

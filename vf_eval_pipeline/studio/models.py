@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from vf_eval_pipeline.core.limits import MAX_REPETITIONS
+from vf_eval_pipeline.core.limits import MAX_CONCURRENCY, MAX_REPETITIONS
 from vf_eval_pipeline.core.record import Severity, TargetKind
 from vf_eval_pipeline.studio.settings import Capability
 
@@ -22,6 +22,7 @@ def _whole(value: object) -> object:
 
 Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"\S")]
 Repetitions = Annotated[int, Field(ge=1, le=MAX_REPETITIONS), BeforeValidator(_whole)]
+Amount = Annotated[int, Field(ge=1, le=2**31 - 1), BeforeValidator(_whole)]
 Branch = Annotated[str, Field(min_length=1, max_length=200, description="A preview branch in the project's git.")]
 Ignored = Annotated[bool | None, Field(description="Only has a meaning in responses.")]
 
@@ -92,6 +93,12 @@ class StartRun(Body):
     model: Text | None = None
     repetitions: Repetitions | None = None
     examples: list[Text] = Field([], description="Ids of the examples to run; by default all.")
+    where: list[Text] = Field([], description="Only examples with this metadata, each as KEY=VALUE.")
+    limit: Amount | None = Field(None, description="Only the first so many selected examples.")
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY), BeforeValidator(_whole)] | None = None
+    max_output_tokens: Amount | None = None
+    max_tokens: Amount | None = Field(None, description="Stop, resumably, after this many tokens.")
+    max_cost: float | None = Field(None, gt=0, description="Stop, resumably, after this cost in US dollars.")
 
 
 class Source(BaseModel):
@@ -188,14 +195,19 @@ class EvalRun(BaseModel):
     kind: Literal["eval"]
     run_id: str
     eval_id: str
-    status: Literal["queued", "running", "passed", "failed", "error"] = Field(
-        description="passed and failed are the gates' verdict. error: the run could not start or finish."
+    status: Literal["queued", "running", "passed", "failed", "error", "unfinished"] = Field(
+        description="passed and failed are the gates' verdict. error: the run could not start or finish. "
+        "unfinished: it has begun in a process that this server does not know."
     )
     progress: RunProgress | None = None
     error: str | None = None
     report: ReportSummary | None = None
     dagster_run_id: str | None = None
     dagster_url: str | None = None
+
+
+class RunList(BaseModel):
+    data: list[EvalRun]
 
 
 class MetricOption(BaseModel):

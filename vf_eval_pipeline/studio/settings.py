@@ -24,5 +24,4 @@ class StudioSettings(Section):
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
     jwt_public_key: str | None = None  # A PEM file.
-    dagster_url: str | None = None
     max_runs: Annotated[int, Meta(ge=1)] = 4  # Child processes at once. Further runs wait.

@@ -26,6 +26,9 @@ class Target(ABC):
             return returned
         return Result() if returned is None else Result(output=returned)
 
+    def preflight(self, model: str | None) -> None:  # noqa: B027
+        """Raises if every call would fail. It sends nothing."""
+
     def settings(self) -> dict[str, Any]:
         """What decides outputs but is not in the project's code. It is stored, so it holds no secret."""
         return {}

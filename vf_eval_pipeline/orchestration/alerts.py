@@ -1,0 +1,77 @@
+"""What an alert says. It holds counts, metric names and example ids: never an input, an output or an error's text."""
+
+from html import escape
+
+import dagster as dg
+
+from vf_eval_pipeline.analysis.baseline import Comparison
+from vf_eval_pipeline.core.errors import some_of
+from vf_eval_pipeline.core.jsonio import Wire
+from vf_eval_pipeline.core.names import slug
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.text import count
+from vf_eval_pipeline.reports import changes, facts
+
+_IDS = 50
+
+
+def _alert(kind: str, subject: str, lines: list[str], url: str, **fields: object) -> Wire:
+    """Slack shows `text`, in which it reads &, < and > as markup. Other receivers take the fields."""
+    text = escape("\n".join(filter(None, lines)), quote=False)
+    return {"id": f"{kind}/{subject}", "kind": kind, "text": f"{text}\n<{url}|Open in Dagster>", "url": url, **fields}
+
+
+def _of_run(report: Report) -> Wire:
+    summary = report.summary
+    return {
+        "evalId": report.eval_id,
+        "runId": report.run_id,
+        "model": report.model,
+        "commit": report.metadata.get("provenance", {}).get("git", {}).get("sha"),
+        "records": summary.records,
+        "passed": summary.passed,
+        "errors": summary.errors,
+        "passRate": summary.pass_rate,
+    }
+
+
+def _title(report: Report) -> str:
+    return report.eval_id + (f" on {report.model}" if report.model else "")
+
+
+def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
+    newly = comparison.new_failed_examples
+    worse = [row.name for row in comparison.metric_deltas if row.regressed and row.current_pass_rate is not None]
+    worse += [row.name for row in comparison.budget_deltas if row.regressed]
+    lines = [
+        f"Regression in {_title(report)}: {facts.headline(report.summary)}",
+        f"Against {comparison.baseline_run_id}: {changes.difference(comparison.paired)}",
+        f"Newly failing: {some_of(newly)}" if newly else "",
+        f"Worse: {some_of(list(dict.fromkeys(worse)))}" if worse else "",
+        f"Rule: {comparison.rule} ({comparison.rule_reason})",
+    ]
+    return _alert(
+        "regression",
+        report.run_id,
+        lines,
+        f"{ui}/assets/{slug(report.eval_id)}/comparison",
+        **_of_run(report),
+        baselineRunId=comparison.baseline_run_id,
+        rule=comparison.rule,
+        passRateDelta=comparison.pass_rate_delta,
+        paired=comparison.paired.to_wire(),
+        newFailedCount=len(newly),
+        newFailedExamples=newly[:_IDS],
+        regressedMetrics=list(dict.fromkeys(worse)),
+    )
+
+
+def invalid(ui: str, report: Report) -> Wire:
+    errors = f"{report.summary.errors:,} of {count(report.summary.records, 'record')} ended in an error"
+    lines = [f"The nightly run of {_title(report)} is invalid: it cannot tell whether the agent got worse.", errors]
+    return _alert("invalid", report.run_id, lines, f"{ui}/assets/{slug(report.eval_id)}/summary", **_of_run(report))
+
+
+def crash(ui: str, run: dg.DagsterRun) -> Wire:
+    lines = [f"The nightly job {run.job_name} failed. Re-executing it keeps the calls that finished."]
+    return _alert("crash", run.run_id, lines, f"{ui}/runs/{run.run_id}", job=run.job_name, dagsterRunId=run.run_id)

@@ -1,0 +1,1 @@
+"""Where reports are exported to, and where datasets are pulled from."""

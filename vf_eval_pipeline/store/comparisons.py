@@ -1,0 +1,57 @@
+"""The `comparisons` table. Each row is a file, which a later comparison of the same kind and runs replaces."""
+
+from typing import Literal
+
+from vf_eval_pipeline.core.jsonio import Wire, decode, dumps
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.text import iso_now
+from vf_eval_pipeline.store.catalog import epoch_ms
+from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.store.reading import values_of
+from vf_eval_pipeline.store.tables import COMPARISONS
+from vf_eval_pipeline.store.writing import write_rows
+
+# `auto` is the adaptive rule against the store's own baseline. It decides whether the run can become one.
+Kind = Literal["auto", "baseline", "model"]
+
+
+class Comparisons:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def add(self, kind: Kind, current: Report, baseline: Report, wire: Wire) -> None:
+        """`wire` is a baseline comparison, or a candidate of a model comparison."""
+        paired = wire["paired"]
+        row = {
+            "run_id": current.run_id,
+            "eval_id": current.eval_id,
+            "baseline_run_id": baseline.run_id,
+            "kind": kind,
+            "model": current.model,
+            "baseline_model": baseline.model,
+            "compared_at": epoch_ms(iso_now()),
+            "pass_rate_delta": wire["passRateDelta"],
+            "failed_delta": wire["failedDelta"],
+            "new_failures": len(wire["newFailedExamples"]),
+            "fixed": len(wire["fixedExamples"]),
+            "paired_examples": paired["examples"],
+            "difference": paired["difference"],
+            "interval_low": paired["interval"][0],
+            "interval_high": paired["interval"][1],
+            "p_value": paired["pValue"],
+            "rule": wire.get("rule"),
+            "verdict": wire.get("verdict") or wire["decision"],
+            "regressed": wire.get("regressed", paired["verdict"] == "regression"),
+            "reason": " ".join(wire["reasons"]),
+            "comparison": dumps(wire),
+        }
+        name = kind if kind == "auto" else f"{kind}-{safe_name(baseline.run_id)}"
+        write_rows(self._files, f"{COMPARISONS.name}/{current.run_id}/{name}.parquet", COMPARISONS, [row])
+
+    def auto(self, run_id: str) -> Wire | None:
+        path = f"{COMPARISONS.name}/{run_id}/auto.parquet"
+        if not self._files.exists(path):
+            return None
+        ((text,),) = values_of(self._files.table(path, ["comparison"]))
+        wire: Wire = decode(text)
+        return wire

@@ -1,0 +1,69 @@
+// What every page shares: calling the eval API, starting runs, and following them.
+export const path = (...parts) => parts.map((part) => "/" + encodeURIComponent(part)).join("");
+
+// Integers too large for a double keep their digits on the way through.
+export const parse = (text) =>
+  JSON.parse(text, (_, value, read) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && JSON.rawJSON ? JSON.rawJSON(read.source) : value);
+
+export async function api(method, address, body) {
+  const sent = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  const reply = await fetch(document.documentElement.dataset.api + address, { method, ...sent });
+  const answer = reply.status === 204 ? null : parse(await reply.text());
+  if (!reply.ok) throw Object.assign(new Error(answer.detail), { problem: answer });
+  return answer;
+}
+
+export async function attempt(action) {
+  const box = document.getElementById("problem");
+  box.hidden = true;
+  try {
+    await action();
+  } catch (error) {
+    box.textContent = error instanceof TypeError ? `Studio does not answer (${error.message}).` : error.message;
+    box.hidden = false;
+    box.scrollIntoView({ block: "center" });
+  }
+}
+
+export async function run(evalId) {
+  location.href = path("runs", (await api("POST", path("evals", evalId, "runs"))).run_id);
+}
+
+async function follow(card) {
+  for (;;) {
+    const { status, progress } = await api("GET", path("runs", card.dataset.follow));
+    if (["passed", "failed", "error"].includes(status)) return location.reload();
+    if (status !== "unfinished") {
+      const counted = progress?.total ? ` ${progress.done.toLocaleString()} of ${progress.total.toLocaleString()}` : "…";
+      card.querySelector("[role=status]").textContent = (progress?.stage ?? (status === "queued" ? "Waiting" : "Running")) + counted;
+      if (progress?.total) card.querySelector("progress").value = progress.done / progress.total;
+    }
+    await new Promise((wake) => setTimeout(wake, status === "unfinished" ? 3000 : 400));
+  }
+}
+
+for (const button of document.querySelectorAll("[data-run]")) {
+  button.onclick = async () => {
+    button.disabled = true;
+    await attempt(() => run(button.dataset.run));
+    button.disabled = false;
+  };
+}
+for (const button of document.querySelectorAll("[data-cancel]")) {
+  button.onclick = () => attempt(() => api("POST", path("runs", button.dataset.cancel, "cancel")));
+}
+for (const card of document.querySelectorAll("[data-follow]")) attempt(() => follow(card));
+
+const compare = document.getElementById("compare");
+if (compare) {
+  const update = () => (compare.disabled = compare.form.querySelectorAll(":checked").length !== 2);
+  compare.form.onchange = window.onpageshow = update;
+}
+
+api("GET", "/runs").then(({ data }) => {
+  for (const { run_id, eval_id } of data.slice(0, 3)) {
+    const link = Object.assign(document.createElement("a"), { href: path("runs", run_id), textContent: `Running ${eval_id}` });
+    document.getElementById("active").append(link);
+  }
+}, () => {});

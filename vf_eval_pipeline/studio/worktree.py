@@ -1,0 +1,59 @@
+"""The eval files in the project's folder."""
+
+import stat
+from functools import lru_cache
+from pathlib import Path
+
+from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.reports.output import output_file
+from vf_eval_pipeline.studio.problems import Problem
+from vf_eval_pipeline.studio.sources import Listing, SourceEval, SourceFile
+from vf_eval_pipeline.studio.workspace import LOCK, Workspace
+
+_parsed_once = lru_cache(maxsize=1024)(SourceFile)
+
+
+class WorkingTree:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def listing(self) -> Listing:
+        with LOCK:
+            found = self._workspace.discovery()
+            files = {path: self.read(path) for path in {str(definition.source_path) for definition in found.evals}}
+        evals = [
+            SourceEval(definition.eval_id, file, str(definition.export_name), definition)
+            for definition in found.evals
+            if (file := files[str(definition.source_path)])
+        ]
+        return Listing(evals, found.failures)
+
+    def read(self, path: str) -> SourceFile | None:
+        try:
+            return _parsed_once(path, (self._workspace.root / path).read_bytes())
+        except OSError:
+            return None
+
+    def write(self, path: str, data: bytes | None, message: str) -> None:
+        file = self._workspace.root / path
+        if not file.resolve().is_relative_to(self._workspace.root):
+            raise Problem(409, "OUTSIDE_PROJECT", f"{path} leads out of the project, so Studio does not write it.")
+        with LOCK:
+            broken = {failure.path for failure in self._workspace.discovery().failures} - {path}
+            old = self.read(path)
+            self._put(file, data)
+            if failure := next((f for f in self._workspace.discovery().failures if f.path not in broken), None):
+                self._put(file, old.data if old else None)
+                raise DefinitionError(f"Nothing was changed, because a file would not load. {failure.message}")
+
+    def _put(self, file: Path, data: bytes | None) -> None:
+        self._workspace.forget()
+        if data is None:
+            try:
+                return file.unlink()
+            except OSError as error:
+                raise Problem(409, "NOT_WRITABLE", f"{file.name} cannot be removed: {error.strerror}.") from error
+        mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else None
+        with output_file(file) as output:
+            output.write(data)
+        return None if mode is None else file.chmod(mode)
