@@ -17,7 +17,7 @@ def command(sql: str, form: str, max_rows: int, project: str | None) -> None:
 
     \b
     Views:  records, latest_runs, trend, flaky_examples
-    Tables: runs, examples, executions, scores, verdicts, judgements, comparisons
+    Tables: runs, examples, executions, scores, verdicts, judgements, comparisons, experiments
     To see the columns: vf-eval query "DESCRIBE records"
     """
     from vf_eval_pipeline.cli.rows import print_csv, print_objects, print_table

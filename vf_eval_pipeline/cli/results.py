@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.cli.output import Cell, line, shown_path, table
-from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.report import ExportResult, Receipt, Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import count, preview
 from vf_eval_pipeline.reports import changes, facts
@@ -28,16 +28,16 @@ def show_report(report: Report) -> None:
     if report.summary.failed:
         _failures(report)
         line()
-    exports = [
-        (
-            "Export",
-            f"{e.exporter_id}: {(e.receipt and e.receipt.url) or 'sent'}"
-            if e.ok
-            else f"{e.exporter_id} failed: {e.error}",
-        )
-        for e in report.exports
-    ]
-    table(None, [((label, "dim"), text) for label, text in [*facts.details(report), *exports]])
+    table(None, [((label, "dim"), text) for label, text in [*facts.details(report), *export_lines(report)]])
+
+
+def export_lines(report: Report) -> list[tuple[str, str]]:
+    def outcome(export: ExportResult) -> str:
+        receipt = export.receipt or Receipt()
+        named = (receipt.metadata or {}).get("experiment")
+        return str(receipt.url or named or "sent") if export.ok else f"failed: {export.error}"
+
+    return [(f"Export to {export.exporter_id}", outcome(export)) for export in report.exports]
 
 
 def show_comparison(comparison: Comparison) -> None:

@@ -124,10 +124,12 @@ class Report:
 
     @property
     def unmeasured(self) -> list[str]:
+        """Why the run is no evidence, whatever failures are tolerated."""
+        live = self.run is not None and "endpoint" in self.run.fingerprint.settings
         return [
             f"The {row.severity} {row.title} was skipped on every record, so it checked nothing."
             for row in self.summary.unmeasured_gates
-        ]
+        ] + ["No live case passed."] * (live and not self.summary.passed)
 
     @property
     def problems(self) -> list[str]:

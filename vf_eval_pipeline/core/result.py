@@ -50,6 +50,11 @@ class Result(msgspec.Struct, kw_only=True, repr_omit_defaults=True, gc=False):
         )
 
 
+def answer_result(answer: Any, **more: Any) -> Result:
+    """An agent's answer, which is text or a structured value."""
+    return Result(text=answer, **more) if isinstance(answer, str | None) else Result(json=answer, **more)
+
+
 def checked_call(given: ToolCall | Mapping[str, Any]) -> ToolCall:
     fields = msgspec.structs.asdict(given) if isinstance(given, ToolCall) else given
     try:

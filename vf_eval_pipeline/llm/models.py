@@ -43,6 +43,13 @@ def get_model(name: str, base_url: str | None = None) -> "Model":
     return _model(name, base_url, os.environ.get(f"{prefix}_BASE_URL"), os.environ.get(f"{prefix}_API_KEY"))
 
 
+def openai_client(name: str) -> tuple[str, Any] | None:
+    """The provider's name for the model and a client for other frameworks, if the provider speaks OpenAI's API."""
+    model = get_model(name)
+    client = getattr(model, "client", None)
+    return (model.model_name, client) if type(client).__module__.startswith("openai") else None
+
+
 def _prefix(provider: str) -> str:
     return provider.partition("-")[0].upper()
 

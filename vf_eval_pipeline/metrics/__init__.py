@@ -6,8 +6,9 @@ from types import ModuleType
 from vf_eval_pipeline.core.errors import suggest
 from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.metrics import agent, answer, judge, knowledge, ops
+from vf_eval_pipeline.metrics.adapters import from_agentevals, from_autoevals
 
-__all__ = ["agent", "answer", "judge", "knowledge", "ops"]
+__all__ = ["agent", "answer", "from_agentevals", "from_autoevals", "judge", "knowledge", "ops"]
 
 
 def _no_such_metric(family: ModuleType, name: str) -> None:

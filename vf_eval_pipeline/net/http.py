@@ -21,7 +21,7 @@ from vf_eval_pipeline.core.version import VERSION
 from vf_eval_pipeline.net.endpoint import check_url
 from vf_eval_pipeline.net.faults import HttpError
 from vf_eval_pipeline.net.replies import broken, refusal
-from vf_eval_pipeline.net.retry import DEADLINE_S, retrying
+from vf_eval_pipeline.net.retry import DEADLINE_S, USUAL, retrying
 from vf_eval_pipeline.net.transport import Transport
 
 __all__ = ["HttpError", "async_client", "send", "send_sync", "stream"]
@@ -70,8 +70,10 @@ async def send(
 ) -> httpx.Response:
     """The whole reply, or an HttpError for any status but 2xx. `options` are httpx's: json, content, params, headers.
 
-    `resend` says that the request does no harm if the server gets it twice. `deadline_s` bounds all tries together.
+    `resend` says that the request does no harm if the server gets it twice. `deadline_s` bounds all tries together,
+    and `patience` sets their number.
     """
+    patience = options.pop("patience", USUAL)
     request = _request(client, method, url, options)
     ends = asyncio.get_running_loop().time() + deadline_s
 
@@ -80,7 +82,7 @@ async def send(
             async with asyncio.timeout_at(ends):
                 return await _whole(await _open(client, request))
 
-    return await retrying(attempt, resend=resend, deadline_s=deadline_s)
+    return await retrying(attempt, resend=resend, deadline_s=deadline_s, patience=patience)
 
 
 def send_sync(

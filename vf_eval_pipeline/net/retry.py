@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from vf_eval_pipeline.core.call import current_clock, off_the_clock
 from vf_eval_pipeline.net.faults import HttpError
@@ -14,13 +14,22 @@ from vf_eval_pipeline.net.throttle import Throttle, current_throttle
 T = TypeVar("T")
 
 DEADLINE_S = 120.0
-_TRIES = 4
 _TRIES_WHEN_LIMITED = 8  # The waits between them span a minute, the usual window of a rate limit.
-_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
+_LONGEST_WAIT_S = 30.0
 TRANSIENT = frozenset({408, 429, 500, 502, 503, 504, 529})
 
 
-async def retrying(attempt: Callable[[], Awaitable[T]], *, resend: bool, deadline_s: float = DEADLINE_S) -> T:
+class Patience(NamedTuple):
+    tries: int = 4
+    first_wait_s: float = 0.5
+
+
+USUAL = Patience()
+
+
+async def retrying(
+    attempt: Callable[[], Awaitable[T]], *, resend: bool, deadline_s: float = DEADLINE_S, patience: Patience = USUAL
+) -> T:
     """Repeats `attempt` while it raises an HttpError that may pass, and no try would start past the deadline.
 
     Without `resend`, that is only a 429 or a failure to connect: then the server has done nothing.
@@ -35,7 +44,7 @@ async def retrying(attempt: Callable[[], Awaitable[T]], *, resend: bool, deadlin
         except HttpError as error:
             if error.status == 429:
                 throttle.refused(started)
-            wait = _wait_after(error, tries, resend)
+            wait = _wait_after(error, tries, resend, patience)
             if wait is None or (spent := spent + time.monotonic() - started + wait) > deadline_s:
                 raise
         else:
@@ -48,14 +57,14 @@ async def retrying(attempt: Callable[[], Awaitable[T]], *, resend: bool, deadlin
     raise AssertionError("unreachable")
 
 
-def _wait_after(error: HttpError, tries: int, resend: bool) -> float | None:
+def _wait_after(error: HttpError, tries: int, resend: bool, patience: Patience) -> float | None:
     limited = error.status == 429
     transient = error.status is None or error.status in TRANSIENT
     if not (limited or not error.sent or (resend and transient)):
         return None
-    if tries >= (_TRIES_WHEN_LIMITED if limited else _TRIES):
+    if tries >= (_TRIES_WHEN_LIMITED if limited else patience.tries):
         return None
-    backoff = min(_FIRST_WAIT_S * 2.0 ** (tries - 1), _LONGEST_WAIT_S) * random.uniform(0.75, 1.25)
+    backoff = min(patience.first_wait_s * 2.0 ** (tries - 1), _LONGEST_WAIT_S) * random.uniform(0.75, 1.25)
     return backoff if error.retry_after is None else max(error.retry_after, backoff / 10)
 
 

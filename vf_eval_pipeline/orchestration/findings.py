@@ -77,7 +77,7 @@ def exports(step: Step) -> Iterator[Any]:
     files = step.handover.files or ReportFiles(step.project.report_dir(report.run_id))
     findings = Findings.of(report, step.handover.comparison or baselines.standing(step.store, report.run_id))
     paths = files.write(report, findings)
-    plan = ExportPlan(step.options.for_export(), step.project, step.store)
+    plan = ExportPlan(step.options.for_export(), step.project, step.store, quiet=True)
     problems = plan.send(report) if plan.selected else []
     if plan.selected:
         files.write(report, findings)

@@ -76,6 +76,11 @@ def details(report: Report) -> list[tuple[str, str]]:
         "Filtered": run
         and run.filtered
         and f"{run.selection} ({flakes.examples:,} of {run.dataset.examples:,} examples)",
+        "Left out": run
+        and "barred" in run.fingerprint.settings
+        and not run.filtered
+        and flakes.examples < run.dataset.examples
+        and count(run.dataset.examples - flakes.examples, f"{run.fingerprint.settings['barred']} case"),
         "Outputs": run and run.sources and f"{_ORIGINS[run.origin]} {_runs(run.sources)}",
     }
     judged = [("Agreement", agreement(row)) for row in summary.agreement]

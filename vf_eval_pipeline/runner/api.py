@@ -14,7 +14,7 @@ from vf_eval_pipeline.core.threads import run_sync
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.runner.evaluate import Request, evaluate
 from vf_eval_pipeline.stages.compare import CompareOptions, FailOn
-from vf_eval_pipeline.stages.export import ExportOptions
+from vf_eval_pipeline.stages.export import ExportOptions, listed
 from vf_eval_pipeline.stages.launch import Progress
 from vf_eval_pipeline.stages.options import LATEST, RunOptions, tolerances_from
 from vf_eval_pipeline.store import Store
@@ -78,7 +78,7 @@ def request_from(options: Options, launched_by: str = "python") -> Request:
     examples = tuple(str(name).strip() for name in _several(given.get("examples")))
     selection = Selection(given.get("limit"), _several(given.get("where")), examples)
     run_options = RunOptions(**run, selection=selection, launched_by=launched_by)
-    ids = [name.strip() for text in _several(given.get("export")) for name in text.split(",") if name.strip()]
+    ids = listed(",".join(_several(given.get("export"))))
     project = Project(given.get("project"))
     return Request(
         project=project,

@@ -45,7 +45,7 @@ async def run_suite(
         raise NotFoundError(request.project.no_evals())
     suite_id, started_at = request.run.run_id or new_run_id(), iso_now()
     folder = request.report_dir or request.project.report_dir(suite_id)
-    ExportPlan(request.export, request.project, request.store)
+    ExportPlan(request.export, request.project, request.store, quiet=True)
     ReportFiles(folder, junit=request.junit).check()
     begun = _children(request.store, suite_id) if request.run.run_id else {}
     entries = []

@@ -28,7 +28,8 @@ Job = tuple[Values, Example, Context]
 def limits_of(launch: Launch, calls: int) -> Limits:
     definition, budget = launch.definition, launch.budget
     admit = budget.check if budget.limited else None
-    return Limits(min(launch.concurrency, calls), definition.timeout_s, definition.requests_per_minute, admit)
+    lanes, resumed = min(launch.concurrency, calls), launch.resumed
+    return Limits(lanes, definition.timeout_s, definition.requests_per_minute, admit, resumed)
 
 
 async def execute(launch: Launch) -> int:
@@ -75,8 +76,6 @@ async def execute(launch: Launch) -> int:
             await pool.run()
     except StopRun as stop:
         raise RunStopped(str(stop), run.eval_id, run.run_id) from stop
-    finally:
-        await target.close()
     return calls
 
 

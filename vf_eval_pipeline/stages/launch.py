@@ -39,6 +39,7 @@ class Launch:
     target: Target | None  # None when no call may be made.
     progress: Progress = field(default_factory=Progress)
     part: str = WHOLE
+    resumed: bool = False
 
     @cached_property
     def rows(self) -> RunRows:

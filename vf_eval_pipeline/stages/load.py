@@ -4,8 +4,8 @@ from pathlib import Path
 
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import UsageError, some_of, suggest
-from vf_eval_pipeline.core.run import DatasetInfo
-from vf_eval_pipeline.core.selection import Selection
+from vf_eval_pipeline.core.run import DatasetInfo, Run
+from vf_eval_pipeline.stages.live_cases import allowed
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.store.examples import Examples, save_examples
 
@@ -16,8 +16,9 @@ def load(definition: EvalDefinition, store: Store, base: Path) -> DatasetInfo:
     return save_examples(store.files, definition.eval_id, dataset.kind, dataset.path, dataset.entries(base))
 
 
-def select(examples: Examples, total: int, selection: Selection) -> bytearray:
+def select(examples: Examples, run: Run) -> bytearray:
     """A byte for each example: 1 where it is selected."""
+    selection, total = run.selection, run.dataset.examples
     if selection.examples:
         known = {name for (name,) in examples.column("example_id")}
         if unknown := [name for name in selection.examples if name not in known]:
@@ -27,6 +28,8 @@ def select(examples: Examples, total: int, selection: Selection) -> bytearray:
         wanted = bytearray(map(selection.predicate(), examples))
     else:
         wanted = bytearray(b"\1" * total)
+    if (permitted := allowed(run, examples)) is not None:
+        wanted = bytearray(map(min, wanted, permitted))
     if 1 not in wanted:
         keys = some_of(sorted(next(iter(examples)).metadata)) or "none"
         raise UsageError(f"No example is selected by: {selection}. The first example's metadata keys: {keys}.")

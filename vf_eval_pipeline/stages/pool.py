@@ -12,11 +12,15 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from typing import Any, Generic, TypeVar
 
 from vf_eval_pipeline.core.call import CallClock, current_clock
 from vf_eval_pipeline.core.errors import EvalError, StopRun
 from vf_eval_pipeline.core.threads import in_background, wait_on
+from vf_eval_pipeline.net.faults import status_of
+from vf_eval_pipeline.net.throttle import Throttle, current_throttle
+from vf_eval_pipeline.stages.refusals import Refusals, ours
 
 Job = TypeVar("Job")
 
@@ -30,6 +34,7 @@ class Limits:
     timeout_s: float
     per_minute: float | None = None
     admit: Callable[[], None] | None = None  # Raises StopRun to keep further calls from starting.
+    resumed: bool = False
 
 
 class CallTimeout(EvalError):
@@ -54,10 +59,12 @@ class Pool(Generic[Job]):
         self._running: dict[CallClock, tuple[Job, object]] = {}
         self._lanes: dict[object, asyncio.Future[None]] = {}
         self._stop: BaseException | None = None
-        self._next_start = 0.0
+        self._throttle = Throttle(limits.per_minute)
+        self._refusals = Refusals[tuple[Job, None, BaseException, float]](suspicious=not limits.resumed)
 
     async def run(self) -> None:
         """After a StopRun, calls in flight still finish, since they are paid for. Cancelling drops them."""
+        outer = current_throttle.set(self._throttle)
         try:
             for _ in range(self._limits.concurrency):
                 self._add_lane()
@@ -68,7 +75,9 @@ class Pool(Generic[Job]):
                 self._expire()
             if self._stop:
                 raise self._stop
+            self._release()
         finally:
+            current_throttle.reset(outer)
             self._stop = self._stop or asyncio.CancelledError()
             self._running.clear()
             lanes = list(self._lanes.values())
@@ -104,18 +113,14 @@ class Pool(Generic[Job]):
             self._drive(lane, sleep).send(None)
 
     async def _drive(self, lane: object, sleep: Callable[[float], Awaitable[None]]) -> None:
-        start, finish, running, limits, blocking = (
-            self._start,
-            self._finish,
-            self._running,
-            self._limits,
-            self._blocking,
-        )
+        start, finish, running, blocking = self._start, self._finish, self._running, self._blocking
+        throttle, refusals = self._throttle, self._refusals
+        paced = bool(self._limits.per_minute or self._limits.admit)
         yielded_at = time.perf_counter()
         while self._stop is None:
             with self._taking:
                 job = next(self._jobs, None)
-            if job is None or ((limits.per_minute or limits.admit) and not await self._admitted(sleep)):
+            if job is None or ((paced or throttle.limit < inf) and not await self._admitted(sleep)):
                 return
             clock = CallClock()
             current_clock.set(clock)
@@ -134,21 +139,43 @@ class Pool(Generic[Job]):
             seconds = clock.elapsed_s()
             if running.pop(clock, None) is None:
                 return  # The call timed out, or the run was cancelled.
-            if isinstance(error, StopRun):
-                self._stop = self._stop or error
+            if error is not None:
+                self._failed(job, ours(error), seconds)
             else:
-                finish(job, value, error, seconds)
+                finish(job, value, None, seconds)
+                if refusals.suspicious or refusals.held or throttle.limit < inf:
+                    self._succeeded()
             if not blocking and clock.started - yielded_at > _YIELD_EVERY_S and seconds < _YIELD_EVERY_S / 10:
                 await sleep(0)
                 yielded_at = time.perf_counter()
 
+    def _succeeded(self) -> None:
+        self._refusals.suspicious = False
+        self._throttle.accepted()
+        if self._stop is None:
+            self._release()
+
+    def _failed(self, job: Job, error: BaseException, seconds: float) -> None:
+        if status_of(error) == 429:  # From a client of the target's own. It may have acted, so it is not called again.
+            self._throttle.refused(time.monotonic() - seconds, len(self._running) + 1)
+        try:
+            if isinstance(error, StopRun):
+                raise error
+            if not self._refusals.hold((job, None, error, seconds), error):
+                self._finish(job, None, error, seconds)
+        except StopRun as stop:
+            self._stop = self._stop or stop
+
+    def _release(self) -> None:
+        for call in self._refusals.release():
+            self._finish(*call)
+
     async def _admitted(self, sleep: Callable[[float], Awaitable[None]]) -> bool:
-        if self._limits.per_minute:
-            with self._taking:
-                due = max(self._next_start, time.monotonic())
-                self._next_start = due + 60 / self._limits.per_minute
-            while self._stop is None and (wait := due - time.monotonic()) > 0:
-                await sleep(min(wait, 0.25))
+        due = self._throttle.turn()
+        while self._stop is None and (wait := due - time.monotonic()) > 0:
+            await sleep(min(wait, 0.25))
+        while self._stop is None and len(self._running) >= self._throttle.limit:
+            await sleep(0.02)
         try:
             if self._limits.admit:
                 self._limits.admit()

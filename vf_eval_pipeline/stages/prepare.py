@@ -75,7 +75,7 @@ class Preparation:
         if (options.model or options.max_output_tokens) and not target.takes_model:
             raise UsageError(
                 f"{target.label} cannot take a model or an output limit, so setting one would change nothing. "
-                "Give the function a `ctx` parameter and use ctx.model."
+                + target.model_advice
             )
         target.preflight(options.model)
         return target
@@ -116,7 +116,7 @@ class Preparation:
         return self._launch(run)
 
     def _launch(self, run: Run) -> Launch:
-        wanted = select(Examples(self.store.files, run.eval_id, run.dataset), run.dataset.examples, run.selection)
+        wanted = select(Examples(self.store.files, run.eval_id, run.dataset), run)
         return Launch(self.project, self.definition, self.store, self.options, run, wanted, None, self.progress)
 
     def _new_run(self, fingerprint: Fingerprint, dataset: DatasetInfo, origin: Origin) -> Run:
@@ -174,7 +174,7 @@ class Preparation:
         new_code = self.code_changed(old, launch.run)
         if not new_code and launch.run.dataset.hash == old.dataset.hash:
             self.progress.run = old
-            return replace(launch, run=old)
+            return replace(launch, run=old, resumed=True)
         # A run has one dataset version and one fingerprint, so the work goes on under a new id.
         self.store.rows(old).salvage()
         launch.run.assembled = True

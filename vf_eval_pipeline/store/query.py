@@ -110,7 +110,8 @@ def stream(files: Files, query: str, consume: Callable[[Rows], None]) -> None:
     """Hands over the result in batches. Once the first has arrived, the query cannot start again."""
 
     def fetch(found: Result) -> None:
-        batches: Iterator[list[Values]] = iter(partial(found.fetchmany, _BATCH), [])  # type: ignore[operator, arg-type]
+        fetchmany: Any = found.fetchmany
+        batches: Iterator[list[Values]] = iter(partial(fetchmany, _BATCH), [])
         first = list(islice(batches, 1))
         try:
             consume(Rows(_names(found), chain(first, batches)))

@@ -1,17 +1,24 @@
 """What every kind of target offers the execute stage."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from typing import Any
 
+from msgspec import structs
+
+from vf_eval_pipeline.core.definition import MockTools
+from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.targets.context import Context
+from vf_eval_pipeline.targets.mocks import mocks_for
 
 
 class Target(ABC):
     label: str  # As reports name it, such as "agent:support".
     is_async = True  # Otherwise `invoke` blocks, and runs on a thread.
     takes_model = False
+    model_advice = "Give the function a `ctx` parameter and use ctx.model."
     default_model: str | None = None
 
     @abstractmethod
@@ -22,9 +29,15 @@ class Target(ABC):
         """What `invoke` gave, as a Result. A call that raised arrives here as a Result with its error."""
         if type(returned) is str:
             return Result(text=returned)
-        if isinstance(returned, Result):
-            return returned
-        return Result() if returned is None else Result(output=returned)
+        if not isinstance(returned, Result):
+            return Result() if returned is None else Result(output=returned)
+        if returned.error is not None and ctx.so_far and not (returned.events or returned.tool_calls):
+            return structs.replace(ctx.so_far(), error=returned.error)
+        return returned
+
+    def with_mocks(self, mock_tools: MockTools) -> "Target":
+        """A copy whose calls have only these tools. Raises if that cannot be so."""
+        raise DefinitionError(f"mock_tools cannot replace the tools of {self.label}.")
 
     def preflight(self, model: str | None) -> None:  # noqa: B027
         """Raises if every call would fail. It sends nothing."""
@@ -33,5 +46,17 @@ class Target(ABC):
         """What decides outputs but is not in the project's code. It is stored, so it holds no secret."""
         return {}
 
-    async def close(self) -> None:  # noqa: B027
-        """Releases what the run's calls shared."""
+
+class MockableTarget(Target):
+    _mock_tools: MockTools | None = None
+
+    def with_mocks(self, mock_tools: MockTools) -> Target:
+        twin = copy(self)
+        twin._mock_tools = mock_tools
+        return twin
+
+    def mock(self, example: Example, ctx: Context) -> bool:
+        """Gives the call its mocks, and says whether it has any."""
+        if self._mock_tools is not None:
+            ctx.mocks = mocks_for(self._mock_tools, example, ctx)
+        return ctx.mocks is not None

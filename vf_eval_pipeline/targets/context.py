@@ -14,6 +14,7 @@ from msgspec import UNSET
 from vf_eval_pipeline.core.errors import NotFoundError, describe, some_of
 from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.record import TargetKind, ToolCall
+from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.threads import in_thread, wait_on
 from vf_eval_pipeline.targets.signature import Function
 
@@ -42,7 +43,7 @@ class Setting:
 class Context:
     """One call's surroundings. It never holds the reference."""
 
-    __slots__ = ("example_id", "metadata", "mocks", "repetition", "setting", "tool_calls", "tool_input")
+    __slots__ = ("example_id", "metadata", "mocks", "repetition", "setting", "so_far", "tool_calls", "tool_input")
 
     def __init__(self, setting: Setting, example_id: str, repetition: int, metadata: dict[str, Any]) -> None:
         self.setting = setting
@@ -52,6 +53,7 @@ class Context:
         self.mocks: Mapping[str, Any] | None = None
         self.tool_calls: list[ToolCall] = []
         self.tool_input: Any = UNSET
+        self.so_far: Callable[[], Result] | None = None  # What to keep of a call that fails or times out.
 
     @property
     def model(self) -> str | None:
@@ -76,12 +78,18 @@ class Context:
 
     async def _call_async(self, name: str, arguments: dict[str, Any]) -> Any:
         with self._traced(name, arguments) as (function, call):
-            start = partial(function.as_tool, arguments, self)
-            output = start() if function.is_async else await in_thread(start)
-            if inspect.isawaitable(output):
-                output = await output
+            output = await self._awaited(function, arguments)
             call.output = plain(output)
             return output
+
+    async def untraced(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Calls a mock for a framework, which keeps the trace itself."""
+        return await self._awaited(self._tool(name, ToolCall(name)), arguments)
+
+    async def _awaited(self, function: Function, arguments: dict[str, Any]) -> Any:
+        start = partial(function.as_tool, arguments, self)
+        output = start() if function.is_async else await in_thread(start)
+        return await output if inspect.isawaitable(output) else output
 
     @contextmanager
     def _traced(self, name: str, arguments: dict[str, Any]) -> Iterator[tuple[Function, ToolCall]]:

@@ -1,53 +1,50 @@
 """Python functions as agents and as tools."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET, structs
 
-from vf_eval_pipeline.core.call import off_the_clock
 from vf_eval_pipeline.core.definition import MockTools
 from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.record import Example, ToolCall
-from vf_eval_pipeline.core.result import Result
-from vf_eval_pipeline.targets.base import Target
+from vf_eval_pipeline.core.result import Result, checked_call
+from vf_eval_pipeline.targets.base import MockableTarget, Target
 from vf_eval_pipeline.targets.context import Context
+from vf_eval_pipeline.targets.frameworks import normalized
 from vf_eval_pipeline.targets.signature import Function
 
 
-class FunctionAgent(Target):
-    def __init__(self, label: str, function: Callable[..., Any], mock_tools: MockTools | None) -> None:
+class FunctionAgent(MockableTarget):
+    def __init__(self, label: str, function: Callable[..., Any]) -> None:
         self.label = label
         self._function = Function(function)
         self._function.require_one_input()
-        self._mock_tools = mock_tools
         self.is_async = self._function.is_async
         self.takes_model = self._function.wants_ctx
-        if mock_tools is not None and not self._function.wants_ctx:
+
+    def with_mocks(self, mock_tools: MockTools) -> Target:
+        if not self._function.wants_ctx:
             raise DefinitionError(
-                f"{label} has no `ctx` parameter, so mock_tools cannot replace its tools. "
+                f"{self.label} has no `ctx` parameter, so mock_tools cannot replace its tools. "
                 "Call them through ctx.call(name, ...)."
             )
+        return super().with_mocks(mock_tools)
 
     def invoke(self, example: Example, ctx: Context) -> Any:
         if self._mock_tools is not None:
-            ctx.mocks = mocks_for(self._mock_tools, example, ctx)
+            self.mock(example, ctx)
         return self._function.with_value(example.input, ctx)
 
-
-def mocks_for(mock_tools: MockTools, example: Example, ctx: Context) -> Mapping[str, Any]:
-    """A resolver is given `example` and `repetition`, whichever it names."""
-    if isinstance(mock_tools, Mapping):
-        return mock_tools
-    offered = {"example": example, "repetition": ctx.repetition}
-    names = inspect.signature(mock_tools).parameters
-    with off_the_clock():
-        mocks = mock_tools(**{name: value for name, value in offered.items() if name in names})
-    if not isinstance(mocks, Mapping):
-        raise DefinitionError(f"The mock_tools function returned {mocks!r:.80}; it must return a dict of tools.")
-    return mocks
+    def result(self, returned: Any, ctx: Context) -> Result:
+        if type(returned) is str:
+            return Result(text=returned)
+        found = normalized(returned)
+        if found and ctx.tool_calls:  # A framework's tool that went through ctx.call is traced already.
+            traced = {call.name for call in ctx.tool_calls}
+            found.tool_calls = [call for call in map(checked_call, found.tool_calls) if call.name not in traced]
+        return found or super().result(returned, ctx)
 
 
 class FunctionTool(Target):

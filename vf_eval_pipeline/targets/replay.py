@@ -1,0 +1,32 @@
+"""Outputs that were recorded earlier, to be scored as they are."""
+
+from typing import Any
+
+from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.record import Example
+from vf_eval_pipeline.core.result import Result
+from vf_eval_pipeline.targets.base import Target
+from vf_eval_pipeline.targets.context import Context
+from vf_eval_pipeline.targets.frameworks import normalized
+
+RECORDED_OUTPUT = "recorded_output"
+
+
+def recorded(key: str = RECORDED_OUTPUT) -> Target:
+    """Answers with what each example's metadata holds under `key`, as pulled traces do. Nothing is called."""
+    return _Recorded(key)
+
+
+class _Recorded(Target):
+    label = "agent:recorded"
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    async def invoke(self, example: Example, ctx: Context) -> Any:
+        if self._key not in example.metadata:
+            raise EvalError(f'The example has no recorded output under the metadata key "{self._key}".')
+        return example.metadata[self._key]
+
+    def result(self, returned: Any, ctx: Context) -> Result:
+        return normalized(returned) or super().result(returned, ctx)
