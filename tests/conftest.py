@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from support import Folder
+from support.scoring import ChatServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,3 +34,13 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(root)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return Folder(root)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Stands in for OpenAI and Anthropic."""
+    with ChatServer() as chat:
+        monkeypatch.setenv("OPENAI_BASE_URL", chat.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", chat.url.removesuffix("/v1"))
+        yield chat

@@ -4,6 +4,7 @@ import pytest
 
 from support import wait_for
 from support.scoring import completion, declared, result_of
+from support.stub import event_stream
 from vf_eval_pipeline import EvalError, Result, judges, metrics, run_eval
 
 PASS = {"explanation": "fine", "score": 1, "pass": True}
@@ -109,15 +110,15 @@ def test_groundedness_shows_the_evidence_and_not_the_reference(server):
 
 def test_an_anthropic_model_judges_too(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-0123456789")
-    server.reply = lambda body: {
-        "id": "m",
-        "type": "message",
-        "role": "assistant",
-        "model": body["model"],
-        "content": [{"type": "text", "text": json.dumps(PASS)}],
-        "stop_reason": "end_turn",
-        "usage": {"input_tokens": 30, "output_tokens": 5},
-    }
+    message = {"id": "m", "type": "message", "role": "assistant", "model": "claude-sonnet-4-6", "content": []}
+    server.reply = lambda body: event_stream(
+        {"type": "message_start", "message": {**message, "usage": {"input_tokens": 30, "output_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": json.dumps(PASS)}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 5}},
+        {"type": "message_stop"},
+    )
     result = result_of(rubric(model="anthropic/claude-sonnet-4-6"))
     assert (result.passed, result.usage.total_tokens, result.usage.cost) == (True, 35, None)
     assert result.usage.estimated_cost_usd > 0

@@ -1,11 +1,8 @@
 """Scoring one record, and a loopback server that plays a judging model."""
 
 import json
-import threading
-import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.stub import Stub
 from vf_eval_pipeline import Record, datasets, eval_agent, run_eval
 
 
@@ -44,49 +41,21 @@ def completion(content, finish="stop", **message):
     return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
 
 
-class JudgeServer(ThreadingHTTPServer):
-    """`reply` maps a request's body to a reply's, or to (status, body, headers)."""
+class ChatServer(Stub):
+    """`reply` maps a request's body to what a `Stub` answers. By default it is a judge that passes everything."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.requests, self.headers, self.open, self.most_open, self.delay = [], [], 0, 0, 0
-        self.lock = threading.Lock()
+        super().__init__(lambda request: self.reply(request.body))
+        self.url += "/v1"
         self.says({"explanation": "fine", "score": 1, "pass": True})
+
+    @property
+    def requests(self):
+        return [request.body for request in self.seen]
+
+    @property
+    def headers(self):
+        return [request.headers for request in self.seen]
 
     def says(self, content, finish="stop", **message):
         self.reply = lambda body: completion(content, finish, **message)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
-        with server.lock:
-            server.requests.append(body)
-            server.headers.append(self.headers)
-            server.open += 1
-            server.most_open = max(server.most_open, server.open)
-        time.sleep(server.delay)
-        reply = server.reply(body)
-        status, reply, headers = reply if isinstance(reply, tuple) else (200, reply, {})
-        data = json.dumps(reply).encode()
-        with server.lock:
-            server.open -= 1
-        self.send_response(status)
-        for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def judge_server():
-    with JudgeServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()

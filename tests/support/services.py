@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,7 +68,7 @@ def postgres_server():
         command = [initdb.with_name("postgres"), "-D", data, "-h", "127.0.0.1", "-p", port, "-k", folder, "-F"]
         with running(command, f"{folder}/log", port, cwd=folder, **user) as server:
             wait_for(lambda: "ready to accept" in Path(folder, "log").read_text(), "PostgreSQL")
-            yield f"postgresql://dagster@127.0.0.1:{port}/postgres"
+            yield f"postgresql+psycopg2://dagster@127.0.0.1:{port}/postgres"
             server.send_signal(signal.SIGQUIT)  # Its children leave the process group.
             server.wait()
 
@@ -106,3 +107,12 @@ def s3_server():
             wait_for(takes_files, "SeaweedFS", every=0.5)
             url = f"s3://evals/store?endpoint_override={endpoint}&scheme=http&region=us-east-1"
             yield url, {**keys, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+@contextmanager
+def mlflow_server():
+    port, env = free_port(), {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    stores = ["--backend-store-uri", "sqlite:///m.db", "--serve-artifacts", "--artifacts-destination", "./art"]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1, *stores]
+    with tempfile.TemporaryDirectory() as folder, running(command, f"{folder}/log", port, cwd=folder, env=env):
+        yield f"http://127.0.0.1:{port}"

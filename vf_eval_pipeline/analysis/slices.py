@@ -34,7 +34,8 @@ def groups_of(examples: Iterable[Example], key: str) -> dict[str, tuple[str, ...
         if len(values) > MAX_SLICES:
             raise UsageError(f'--by "{key}" has more than {MAX_SLICES:,} different values. Choose a coarser key.')
     if not groups:
-        raise UsageError(f'--by "{key}": no example has that metadata key. {suggest(key, other_keys)}')
+        advice = suggest(key, other_keys) if other_keys else f'To keep a column, give the dataset metadata=["{key}"].'
+        raise UsageError(f'--by "{key}": no example has that metadata key. {advice}')
     return groups
 
 

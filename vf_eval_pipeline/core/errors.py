@@ -59,13 +59,15 @@ class StopRun(EvalError):
 class RunStopped(EvalError):
     """A run ended early. Its finished calls are stored, and resuming continues it."""
 
-    def __init__(self, cause: str, eval_id: str, run_id: str) -> None:
-        super().__init__(f"{cause}\n{resume_hint(eval_id, run_id)}")
+    def __init__(self, cause: str, eval_id: str, run_id: str, launched_by: str) -> None:
+        super().__init__(f"{cause}\n{resume_hint(eval_id, run_id, launched_by)}")
 
 
-def resume_hint(eval_id: str, run_id: str) -> str:
+def resume_hint(eval_id: str, run_id: str, launched_by: str = "cli") -> str:
     from shlex import quote
 
+    if launched_by == "python":
+        return f"Finished calls are saved. Continue with run_eval(..., resume={run_id!r})."
     name = quote(eval_id.removeprefix("eval:"))
     return f"Finished calls are saved. Continue with: vf-eval run {name} --resume {run_id}"
 

@@ -56,15 +56,21 @@ def wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:
     return asyncio.run_coroutine_threadsafe(wait(), loop).result()
 
 
+def in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine from sync code, also when this thread already runs a loop.
 
     The loop outlives the call, so that a client made in one eval still works in the next.
     Ctrl-C cancels the coroutine, lets it clean up, and is then raised.
     """
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
+    if not in_event_loop():
         return _run_here(coroutine)
     if threading.current_thread().name == _SPARE:
         return in_background(partial(_run_here, coroutine)).result()

@@ -28,7 +28,7 @@ def comparison(step: Step) -> Iterator[Any]:
     entries = {**_of_comparison(compared), **metadata.of_run(step.store, report.run)}
     if step.options.candidate_models:
         entries |= _with_candidates(step, report)
-    if choice := step.options.set_baseline:
+    if (choice := step.options.set_baseline) != "no":
         step.store.baselines.pin(report, pinned=choice == "pin")
         entries["baseline_from_now_on"] = report.run_id
     said = [changes.VERDICTS[compared.verdict] + ".", *compared.reasons[:3]] if compared else [entries["verdict"]]

@@ -44,8 +44,8 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
     baseline_failed_delta_threshold: int | None = Field(default=None, description="More failed records to allow.")
     baseline_usage_increase_threshold: float | None = Field(default=None, description="The rise in usage to allow.")
     baseline_latency_increase_threshold: float | None = Field(default=None, description="The rise in p95 to allow.")
-    set_baseline: Literal["pin", "accept"] | None = Field(
-        default=None, description="Pin this run as the baseline, or accept it as the new normal."
+    set_baseline: Literal["no", "pin", "accept"] = Field(
+        default="no", description="Pin this run as the baseline, or accept it as the new normal."
     )
     exporters: list[str] = Field(default=[], description="Exporters to send the report to, such as mlflow.")
     require_export: bool = Field(default=False, description="Fail the run if an export fails.")

@@ -19,7 +19,10 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
 }
-_GRAMMAR = f"Write FIELD OP VALUE, joined by AND. Fields: {', '.join(_FIELDS)}, metadata.KEY. Operators: {' '.join(_OPERATORS)}."
+_GRAMMAR = (
+    f"Write FIELD OP VALUE, joined by AND. Fields: {', '.join(_FIELDS)}, metadata.KEY. "
+    f"Operators: {' '.join(_OPERATORS)}."
+)
 
 
 class Clause(NamedTuple):

@@ -72,7 +72,8 @@ class LangSmith:
         ]
         first = parts[0]
         app = self._url.replace("://api.smith.", "://smith.").replace(".api.smith.", ".smith.").removesuffix("/api")
-        url = f"{app}/o/{first.get('tenant_id')}/datasets/{first.get('reference_dataset_id')}/compare?selectedSessions={first['id']}"
+        dataset = f"{app}/o/{first.get('tenant_id')}/datasets/{first.get('reference_dataset_id')}"
+        url = f"{dataset}/compare?selectedSessions={first['id']}"
         return Receipt(first["id"], url, {"experiment": name, "parts": len(parts)})
 
     async def _find(self, name: str) -> Wire | None:

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from vf_eval_pipeline.analysis.baseline import Rule
 from vf_eval_pipeline.core.definition import EvalDefinition
-from vf_eval_pipeline.core.errors import UsageError, suggest
+from vf_eval_pipeline.core.errors import UsageError, resume_hint, suggest
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.selection import Selection
 from vf_eval_pipeline.core.threads import run_sync
@@ -123,7 +123,5 @@ def run_eval(definition: EvalDefinition | str, **options: Unpack[Options]) -> Re
         return run_sync(_run(definition, options, progress))
     except KeyboardInterrupt as interrupt:
         if progress.run:
-            interrupt.add_note(
-                f"Finished calls are saved. Continue with run_eval(..., resume={progress.run.run_id!r})."
-            )
+            interrupt.add_note(resume_hint(progress.run.eval_id, progress.run.run_id, "python"))
         raise

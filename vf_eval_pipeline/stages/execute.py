@@ -75,7 +75,7 @@ async def execute(launch: Launch) -> int:
         with journal:
             await pool.run()
     except StopRun as stop:
-        raise RunStopped(str(stop), run.eval_id, run.run_id) from stop
+        raise RunStopped(str(stop), run.eval_id, run.run_id, run.launched_by) from stop
     return calls
 
 

@@ -84,4 +84,4 @@ async def judge(launch: Launch, metrics: Sequence[Metric]) -> None:
         with journal:
             await Pool(jobs(), start, finish, limits_of(launch, total)).run()
     except StopRun as stop:
-        raise RunStopped(str(stop), launch.run.eval_id, launch.run.run_id) from stop
+        raise RunStopped(str(stop), launch.run.eval_id, launch.run.run_id, launch.run.launched_by) from stop

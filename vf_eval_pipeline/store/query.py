@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, count, islice
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
@@ -110,8 +110,8 @@ def stream(files: Files, query: str, consume: Callable[[Rows], None]) -> None:
     """Hands over the result in batches. Once the first has arrived, the query cannot start again."""
 
     def fetch(found: Result) -> None:
-        fetchmany: Any = found.fetchmany
-        batches: Iterator[list[Values]] = iter(partial(fetchmany, _BATCH), [])
+        rows = found.iter_rows(_BATCH)
+        batches: Iterator[list[Values]] = iter(lambda: list(islice(rows, _BATCH)), [])
         first = list(islice(batches, 1))
         try:
             consume(Rows(_names(found), chain(first, batches)))

@@ -15,7 +15,7 @@ from vf_eval_pipeline.core.errors import NotFoundError, describe, some_of
 from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.record import TargetKind, ToolCall
 from vf_eval_pipeline.core.result import Result
-from vf_eval_pipeline.core.threads import in_thread, wait_on
+from vf_eval_pipeline.core.threads import in_event_loop, in_thread, wait_on
 from vf_eval_pipeline.targets.signature import Function
 
 Lookup = Callable[[TargetKind, str], Any]
@@ -65,9 +65,7 @@ class Context:
 
     def call(self, tool_name: str, /, **arguments: Any) -> Any:
         """Calls a tool, or its mock, and traces the call. Await it in an async function."""
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
+        if not in_event_loop():
             with self._traced(tool_name, arguments) as (function, call):
                 output = function.as_tool(arguments, self)
                 if inspect.isawaitable(output):

@@ -123,7 +123,7 @@ class Mlflow:
         if not (name or experiment_id):
             raise PullError('Name the experiment, as {"experiment": NAME}.')
         server = _server(uri)
-        with opened(uri, server and server.token()) as library:
+        with opened(uri, server.token() if server else None) as library:
             if experiment_id is None:
                 if not (found := library.experiment(str(name))):
                     raise NotFoundError(f'MLflow has no experiment "{name}".')

@@ -1,0 +1,64 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from support.counting import calls, counting
+
+
+def test_a_saved_baseline_lets_known_failures_through_and_stops_new_ones(project):
+    counting(project, 10)
+    project.cli("run", "count", "--write-baseline", "base.json", code=1)
+    gate = ["run", "count", "--baseline", "base.json", "--fail-on", "regression"]
+    project.cli(*gate)
+    project.write("broken.txt", "e2")
+    assert "Newly failing: e2" in project.cli(*gate, "--report-dir", "out", "--junit", "j.xml", code=1)
+    assert "e2" in (project.root / "out/report.md").read_text()
+    assert any("e2" in ElementTree.tostring(f, "unicode") for f in ElementTree.parse("j.xml").findall(".//failure"))
+    assert project.table("comparisons").sort_values("compared_at").regressed.tolist() == [False, True]
+
+
+def test_a_baseline_of_another_eval_is_refused_before_any_call(project):
+    counting(project, 2, name="other")
+    project.cli("run", "other", "--write-baseline", "base.json")
+    counting(project, 5)
+    assert "eval:other" in project.cli("run", "count", "--baseline", "base.json", code=1)
+    assert calls(project).total() == 2
+
+
+def test_a_pinned_baseline_outlives_a_regression_which_is_confirmed_by_one_more_call(project):
+    counting(project, 10, failing=0)
+    first = project.json("run", "count")["report"]["runId"]
+    project.cli("baseline", "count", "--pin", first)
+    project.write("broken.txt", "e2")
+    assert "came back" in project.cli("run", "count", "--fail-on", "regression", code=1)
+    assert calls(project).total() == 21 and first in project.cli("baseline", "count")
+    assert "e2" in project.cli("compare", first, "latest", code=1)
+
+
+def test_a_changed_dataset_is_told_apart_from_fixes(project):
+    counting(project, 10)
+    first = project.json("run", "count", code=1)["report"]["runId"]
+    counting(project, 11, failing=0)
+    compared = project.json("run", "count", "--baseline", first)["baseline"]
+    assert compared["datasetChange"] == {"added": ["e10"], "removed": [], "changed": ["e9"]}
+    assert compared["fixedExamples"] == []
+
+
+def test_models_run_side_by_side_and_a_worse_one_is_not_recommended(project):
+    counting(project, 20, failing=0)
+    project.write("policy.json", "\ufeff" + json.dumps({"constraints": {"passRate": {"min": 0.9}}}))
+    models = ["--baseline-model", "test/good", "--candidate-model", "test/bad", "--candidate-model", "test/same"]
+    said = project.cli("run", "count", *models, "--comparison-policy", "policy.json", "--report-dir", "out", code=1)
+    compared = json.loads((project.root / "out/comparison.json").read_text())
+    assert compared["recommendation"]["model"] != "test/bad" and "test/bad" in said
+    assert "not measured" in (project.root / "out/comparison.md").read_text()
+    assert dict(project.table("runs")[["model", "passed"]].values) == {"test/good": 20, "test/bad": 0, "test/same": 20}
+
+
+@pytest.mark.parametrize("text", ['{"constraints": {"pasRate": {"min": 1}}}', "{oops"])
+def test_a_bad_policy_costs_no_call(project, text):
+    counting(project, 2)
+    project.write("policy.json", text)
+    flags = ["--baseline-model", "a/b", "--candidate-model", "a/c", "--comparison-policy", "policy.json"]
+    assert "policy.json" in project.cli("run", "count", *flags, code=2) and not calls(project)

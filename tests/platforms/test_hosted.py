@@ -1,0 +1,74 @@
+"""Langfuse, Braintrust and LangSmith, against stand-ins."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from support import public_data
+from support.platforms import Braintrust, Langfuse, LangSmith, conforms
+from support.scoring import declared
+from support.stub import LOST, Stub
+from vf_eval_pipeline import Store, metrics, platforms, run_eval
+from vf_eval_pipeline.core.threads import run_sync
+
+
+@pytest.fixture(params=[Langfuse, Braintrust, LangSmith])
+def service(request):
+    with Stub(request.param()) as stub:
+        stub.kept = stub.answer
+        yield stub
+
+
+def exported(service, examples=1, **options):
+    definition = declared(metrics.answer.contains("Paris"), examples=examples, repetitions=3)
+    return run_eval(definition, platform=service.kept.exporter(service.url), **options)
+
+
+def once(service, mishap):
+    """The first write meets the mishap."""
+    left = [mishap]
+    service.answer = lambda r: left.pop()(r) if left and r.path.endswith(service.kept.writes) else service.kept(r)
+
+
+def test_each_repetition_is_a_row_and_sending_again_adds_none(service, project):
+    report = exported(service, examples=400)
+    [result] = report.exports
+    assert result.ok and result.receipt.url and len(service.kept.rows) == 1200
+    again = service.kept.exporter(service.url)
+    stored = Store(project.store).report(report.run_id)
+    run_sync(again.export(platforms.ExportContext().redaction.report(stored), platforms.ExportContext()))
+    assert len(service.kept.rows) == 1200
+
+
+def test_a_429_is_waited_out(service):
+    once(service, lambda request: (429, {}, {"retry-after": "0"}))
+    assert exported(service).exports[0].ok and len(service.kept.rows) == 3
+
+
+def test_a_lost_reply_duplicates_nothing(service):
+    once(service, lambda request: (service.kept(request), LOST)[1])
+    assert exported(service).exports[0].ok and len(service.kept.rows) == 3
+
+
+def test_a_rejected_batch_is_a_failed_export_and_the_run_stands(service):
+    once(service, lambda request: (400, {"message": "bad row"}, {}))
+    report = exported(service)
+    assert report.passed and not report.exports[0].ok and "bad row" in report.exports[0].error
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(Langfuse, "langfuse-openapi.yml"), (Braintrust, "braintrust-openapi.json")]
+)
+def test_bodies_follow_the_vendors_spec(kind, name):
+    pytest.importorskip("openapi_schema_validator")
+    text = public_data(f"services/specs/{name}").read_text()
+    spec = json.loads(text) if name.endswith("json") else yaml.load(text, yaml.CSafeLoader)
+    with Stub(kind()) as service:
+        service.kept = service.answer
+        assert exported(service, export_context={"redaction": {"include_inputs": True}}).exports[0].ok
+    posts = [request for request in service.seen if request.method == "POST"]
+    assert len(posts) >= 2
+    for request in posts:
+        conforms(spec, "post", re.sub("/[0-9a-f-]{36}/", "/{experiment_id}/", request.path), request.body)

@@ -1,0 +1,55 @@
+"""`killer.py INTERFACE PHASE N [SIGNAL]` works on the eval `count`, and kills itself at the Nth line run in that phase.
+
+With N = 0 it lives, and prints how many lines each phase ran.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections import Counter
+
+PHASES = {
+    "executing": ("stages/pool.py", "stages/execute.py"),
+    "judging": ("stages/judge.py", "stages/score.py"),
+    "flushing": ("store/journal.py", "store/executions.py", "store/writing.py", "store/files.py"),
+    "summarizing": ("stages/summarize.py", "store/catalog.py", "store/comparisons.py"),
+    "exporting": ("stages/files.py", "stages/export.py", "reports/output.py", "store/experiments.py"),
+    "compacting": ("store/compact.py",),
+}
+
+
+def main(interface, wanted, at, how="SIGKILL"):
+    from vf_eval_pipeline.cli import main as command
+
+    phase_of = {name: phase for phase, names in PHASES.items() for name in names}
+    lines = Counter()
+
+    def tracer(frame, event, _):
+        if not (phase := phase_of.get("/".join(frame.f_code.co_filename.rsplit("/", 2)[-2:]))):
+            return None
+        lines[phase] += event == "line" and frame.f_code.co_flags & 1  # In a function, not on import.
+        if phase == wanted and event == "line" and lines[phase] == int(at) > 0:
+            os.kill(os.getpid(), getattr(signal, how))
+        return tracer
+
+    if interface == "dagster":
+        from vf_eval_pipeline import build_definitions
+
+        job = build_definitions().resolve_job_def("eval_count")
+    threading.settrace(tracer)
+    sys.settrace(tracer)
+    try:
+        if interface == "dagster":
+            options = {"exporters": ["local"], **({"resume": "latest"} if os.environ.get("RESUME") else {})}
+            job.execute_in_process(run_config={"resources": {"options": {"config": options}}})
+        else:
+            sys.argv[1:] = ["prune", "--yes"] if interface == "prune" else ["run", "count", "--export", "local"]
+            command()
+    finally:
+        print("\n" + json.dumps(lines))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
