@@ -166,7 +166,10 @@ def test_what_spends_money_starts_switched_off(project):
 
 def test_a_refused_key_is_in_no_event(project, launch, instance, server):
     server.reply = lambda body: (401, {"error": {"message": "Wrong key sk-test-0123456789"}}, {})
-    source = 'from vf_eval_pipeline import *\ne = eval_agent(target="model:openai/m", dataset=datasets.inline([{"input": "q"}]))'
+    source = """
+    from vf_eval_pipeline import datasets, eval_agent
+    evaluation = eval_agent(target="model:openai/m", dataset=datasets.inline([{"input": "q"}]))
+    """
     project.write("evals/count.eval.py", source)
     events = str(instance.all_logs(launch().run_id))
     assert "Wrong key" in events and "sk-test-0123456789" not in events

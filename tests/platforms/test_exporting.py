@@ -61,10 +61,11 @@ def test_a_marker_in_every_field_reaches_no_destination_until_allowed(project):
         assert all(any(MARKER.encode() in request.raw for request in stub.seen) for stub in (a, b, c, gateway))
 
 
-ACCEPTED = r"""https://m.example wss://m.example http://localhost:5000 http://127.0.0.1:11434 http://127.9.9.9 http://[::1]:5000
-    ws://localhost file:///tmp/m sqlite:///m.db ./mlruns mlruns /var/mlruns C:\mlruns d:/runs \\server\share\mlruns databricks"""
-REJECTED = """http://mlflow.internal http://10.0.0.5:5000 http://localhost.example.com http://app.localhost localhost:5000
-    htp://host ws://m.example ftp://m.example http://localhost@m.example http://me:hunter2@m.example"""
+ACCEPTED = r"""https://m.example wss://m.example http://localhost:5000 http://127.0.0.1:11434 http://127.9.9.9
+    http://[::1]:5000 ws://localhost file:///runs sqlite:///m.db ./mlruns mlruns /var/mlruns C:\mlruns d:/runs
+    \\server\share\mlruns databricks"""
+REJECTED = """http://mlflow.internal http://10.0.0.5:5000 http://localhost.example.com http://app.localhost
+    localhost:5000 htp://host ws://m.example ftp://m.example http://localhost@m.example http://me:hunter2@m.example"""
 
 
 @pytest.mark.parametrize("uri", ACCEPTED.split())
@@ -80,7 +81,7 @@ def test_a_rejected_endpoint_meets_no_socket(uri, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", pytest.fail)
     mlflow = lambda uri: platforms.Mlflow(tracking_uri=uri)  # noqa: E731
     for make in (mlflow, platforms.Http, Langfuse.exporter, Braintrust.exporter, LangSmith.exporter):
-        with pytest.raises(EvalError, match="http") as raised:
+        with pytest.raises(EvalError, match=r"http|wss") as raised:
             make(uri)
         assert "hunter2" not in str(raised.value)
 
@@ -146,7 +147,8 @@ def test_opentelemetry_gets_spans_and_meters_and_the_export_gets_the_trace(proje
     with trace.get_tracer("t").start_as_current_span("outer") as outer:
         run_eval(eval_agent(target=str, dataset=datasets.inline([{"input": 1}, {"input": 2}])), platform=(own := Own()))
     meters = [m.name for m in reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics]
-    print(json.dumps([len(spans.get_finished_spans()), sorted(meters), int(own.trace["traceId"], 16) == outer.context.trace_id]))
+    same_trace = int(own.trace["traceId"], 16) == outer.context.trace_id
+    print(json.dumps([len(spans.get_finished_spans()), sorted(meters), same_trace]))
     """
     said = subprocess.check_output([sys.executable, project.write("traced.py", script)])
     assert json.loads(said) == [3, ["vf_eval_duration_ms", "vf_eval_result_total"], True]

@@ -71,4 +71,15 @@ def test_bodies_follow_the_vendors_spec(kind, name):
     posts = [request for request in service.seen if request.method == "POST"]
     assert len(posts) >= 2
     for request in posts:
-        conforms(spec, "post", re.sub("/[0-9a-f-]{36}/", "/{experiment_id}/", request.path), request.body)
+        for body in request.body if isinstance(request.body, list) else [request.body]:
+            conforms(spec, "post", re.sub("/[0-9a-f-]{36}/", "/{experiment_id}/", request.path), body)
+
+
+def test_langfuse_gets_the_attribute_names_that_its_own_sdk_sends():
+    captured = public_data("services/captures/langfuse-sdk-5.4.0-experiment.json").read_text()
+    with Stub(Langfuse()) as service:
+        service.kept = service.answer
+        exported(service, examples=[{"input": "q", "reference": "a"}])
+    sent = {name for row in service.kept.rows.values() for name in row}
+    sent.remove("langfuse.experiment.dataset.id")  # The SDK sends this only for a hosted dataset.
+    assert len(sent) >= 10 and [name for name in sent if f'"{name}' not in captured] == []

@@ -77,7 +77,7 @@ def test_a_full_disk_stops_the_run_and_resume_finishes_it(project):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
 
-    counting(project, 600, failing=0, concurrency=4)
+    counting(project, 600, failing=0, concurrency=4, delay=0.01)
     assert "--resume" in project.cli("run", "count", code=1, preexec_fn=small_files)
     assert 0 < calls(project).total() < 600
     assert "600 of 600" in project.cli("run", "count", "--resume")

@@ -1,6 +1,5 @@
 """Stand-ins for the hosted platforms. They keep what they are sent by id, as the services do."""
 
-import json
 from uuid import NAMESPACE_URL, uuid5
 
 from vf_eval_pipeline import platforms
@@ -79,4 +78,4 @@ def conforms(spec, method, path, body):
     from openapi_schema_validator import OAS30Validator
 
     schema = spec["paths"][path][method]["requestBody"]["content"]["application/json"]["schema"]
-    OAS30Validator({**schema, "components": spec["components"]}).validate(json.loads(json.dumps(body)))
+    OAS30Validator({**schema, "components": spec["components"]}).validate(body)

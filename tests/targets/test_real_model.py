@@ -26,5 +26,5 @@ def test_a_real_model_answers_and_judges(project):
         "summary"
     ]
     [record] = read_jsonl("out/results.jsonl")
-    assert 0 <= record["metrics"][1]["score"] <= 1 and summary["metrics"][1]["errors"] == 0, record
+    assert 0 <= record["metrics"][1]["score"] <= 1 and "errors" not in summary["metrics"][1], record
     assert 0 < summary["usage"]["outputTokens"] <= 40 < summary["judgeUsage"]["totalTokens"]

@@ -102,7 +102,12 @@ class Redaction(Options):
         )
 
     def _metric(self, row: MetricSummary) -> MetricSummary:
-        return _only(row, (*_METRIC, "label", "classification") if self.include_metric_evidence else _METRIC)
+        if self.include_metric_evidence:
+            return _only(row, (*_METRIC, "label", "classification"))
+        figures = row.classification and msgspec.structs.replace(
+            row.classification, confusion={}
+        )  # Its keys are answers.
+        return _only(row, _METRIC, classification=figures)
 
     def _failure(self, failure: GateFailure) -> GateFailure:
         return GateFailure(

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from vf_eval_pipeline.core import secrets
-from vf_eval_pipeline.core.errors import RunStopped, StopRun, describe
+from vf_eval_pipeline.core.errors import RunStopped, StopRun, StoreError, describe
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage
@@ -74,7 +74,7 @@ async def execute(launch: Launch) -> int:
     try:
         with journal:
             await pool.run()
-    except StopRun as stop:
+    except (StopRun, StoreError) as stop:
         raise RunStopped(str(stop), run.eval_id, run.run_id, run.launched_by) from stop
     return calls
 

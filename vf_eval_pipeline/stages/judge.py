@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from vf_eval_pipeline.core.errors import RunStopped, StopRun
+from vf_eval_pipeline.core.errors import RunStopped, StopRun, StoreError
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.core.record import MetricResult, Record
@@ -83,5 +83,5 @@ async def judge(launch: Launch, metrics: Sequence[Metric]) -> None:
     try:
         with journal:
             await Pool(jobs(), start, finish, limits_of(launch, total)).run()
-    except StopRun as stop:
+    except (StopRun, StoreError) as stop:
         raise RunStopped(str(stop), launch.run.eval_id, launch.run.run_id, launch.run.launched_by) from stop
