@@ -1,6 +1,8 @@
 # Dagster's settings for this folder. `vf-eval ui` and `dagster dev` both read them, and share one history.
 telemetry:
   enabled: false
+nux:
+  enabled: false
 storage:
   sqlite:
     base_dir: .veryfront/dagster/history

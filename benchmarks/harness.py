@@ -8,8 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,6 +98,6 @@ def median(measure: Callable[[], Timing], runs: int = 3) -> Timing:
     return Timing(statistics.median(t.seconds for t in timings), max(t.megabytes for t in timings))
 
 
-def print_table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    for cells in (head, ["---"] * len(head), *rows):
+def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in chain([head, ["---"] * len(head)], rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -2,6 +2,8 @@
 # Copy this file into DAGSTER_HOME on each machine. docs/cluster.md says how each part starts.
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 storage:
   postgres:

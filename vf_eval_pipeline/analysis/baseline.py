@@ -128,9 +128,10 @@ class Comparer:
         return found or (flakiness.from_history(*runs, self.earlier) if self._strict_reasons else None)
 
     def to_confirm(self) -> list[str]:
-        """The dropped examples, if only running them again can tell a regression from noise."""
+        """The examples that moved, dropped ones first, if only running them again can tell a regression from noise."""
         open_case = self.rule == "adaptive" and self._paired.verdict != "invalid" and self._strict_reasons
-        return [new.example_id for _, new in self.pairing.dropped] if open_case and not self._evidence else []
+        moved = [*self.pairing.dropped, *self.pairing.rose] if self.pairing.dropped else []
+        return [new.example_id for _, new in moved] if open_case and not self._evidence else []
 
     def comparison(self, rerun: Report | None = None) -> Comparison:
         now, then, pairing = self.current.summary, self.baseline.summary, self.pairing

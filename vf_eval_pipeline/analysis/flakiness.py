@@ -77,7 +77,12 @@ def from_rerun(pairing: Pairing, rerun: Report) -> Evidence | None:
     ]
     # A passing outage must not excuse an example that is still broken.
     if recovered and (len(recovered) == len(pairing.dropped) or any(not new.errors for new in recovered)):
-        return Evidence(
-            "rerun", f"{len(recovered):,} of {count(len(again), 'dropped example')} recovered when run again"
-        )
+        return Evidence("rerun", f"{count(len(recovered), 'dropped example')} recovered when run again")
+    relapsed = sum(
+        not now.errors and now.passed * new.records < new.passed * now.records
+        for _, new in pairing.rose
+        if (now := again.get(new.example_id))
+    )
+    if relapsed:
+        return Evidence("rerun", f"{count(relapsed, 'improved example')} got worse when run again")
     return None

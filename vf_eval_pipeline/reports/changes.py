@@ -7,6 +7,7 @@ from vf_eval_pipeline.analysis.deltas import BudgetDelta
 from vf_eval_pipeline.analysis.models import Candidate, ModelComparison
 from vf_eval_pipeline.analysis.paired import Paired
 from vf_eval_pipeline.core.errors import some_of
+from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import count, duration, percent, points
@@ -58,7 +59,8 @@ def _amount(name: str, value: float | None) -> str:
 
 def _budget(row: BudgetDelta) -> list[str]:
     change = "" if row.percent_delta is None else f"{points(row.percent_delta)}%"
-    return [row.name, _amount(row.name, row.baseline_value), _amount(row.name, row.current_value), change]
+    name = snake_case(row.name).replace("_", " ").replace("p95 ms", "p95 latency").replace("usd", "in USD")
+    return [name, _amount(row.name, row.baseline_value), _amount(row.name, row.current_value), change]
 
 
 def tables(comparison: Comparison) -> list[Table]:

@@ -74,9 +74,9 @@ class BaselinePlan:
         else:
             comparer = Comparer(report, baseline, options.tolerances, self._rule, by)
         rerun = None
-        if preparation and (dropped := comparer.to_confirm()):
+        if preparation and (moved := comparer.to_confirm()):
             with suppress(RunStopped):
-                rerun = await _confirm(preparation, report, dropped[:_MOST_CONFIRMED])
+                rerun = await _confirm(preparation, report, moved[:_MOST_CONFIRMED])
         comparison = comparer.comparison(rerun)
         if run:
             kind: Literal["auto", "baseline"] = "auto" if options.automatic and self._rule == "adaptive" else "baseline"

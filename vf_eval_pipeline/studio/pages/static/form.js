@@ -31,7 +31,7 @@ function read(input, json = false) {
 function addRow(template, list) {
   const row = $(template).content.firstElementChild.cloneNode(true);
   row.querySelector("[data-remove]").onclick = () => row.remove();
-  row.part = (key) => row.querySelector(`[data-key=${key}]`);
+  row.field = (key) => row.querySelector(`[data-key=${key}]`);
   $(list).append(row);
   return row;
 }
@@ -40,8 +40,8 @@ const EXAMPLE = ["id", "input", "reference", "metadata"];
 
 function addExample(example = {}) {
   const row = addRow("example", "examples");
-  for (const key of EXAMPLE) fill(row.part(key), example[key]);
-  row.part("input").required = example.input !== "";
+  for (const key of EXAMPLE) fill(row.field(key), example[key]);
+  row.field("input").required = example.input !== "";
 }
 
 function optionInput(option, value) {
@@ -60,15 +60,15 @@ function optionInput(option, value) {
 function addMetric(metric = { name: "answer.contains", severity: "gate" }) {
   const row = addRow("metric", "metrics");
   const showOptions = (config = {}) => {
-    const kind = kinds.find(({ name }) => name === row.part("name").value);
+    const kind = kinds.find(({ name }) => name === row.field("name").value);
     row.querySelector("div.options").replaceChildren(...kind.options.map((o) => optionInput(o, config[o.name])));
     row.querySelector("small").textContent = kind.description;
   };
-  row.part("name").append(...kinds.map(({ name }) => new Option(name)));
-  row.part("name").onchange = () => showOptions();
-  row.part("name").value = metric.name;
-  row.part("severity").value = metric.severity;
-  for (const end of ["min", "max"]) fill(row.part(end), metric.threshold?.[end]);
+  row.field("name").append(...kinds.map(({ name }) => new Option(name)));
+  row.field("name").onchange = () => showOptions();
+  row.field("name").value = metric.name;
+  row.field("severity").value = metric.severity;
+  for (const end of ["min", "max"]) fill(row.field(end), metric.threshold?.[end]);
   showOptions(metric.config);
 }
 
@@ -80,7 +80,7 @@ function readOption(input) {
 
 function values() {
   const examples = [...$("examples").children].map((row) =>
-    Object.fromEntries(EXAMPLE.map((key) => [key, read(row.part(key), key === "metadata")])));
+    Object.fromEntries(EXAMPLE.map((key) => [key, read(row.field(key), key === "metadata")])));
   const kind = field.path.value === loaded?.dataset.path ? loaded.dataset.kind : undefined;
   return {
     name: field.name.value,
@@ -91,9 +91,9 @@ function values() {
     metadata: read(field.metadata, true) ?? {},
     dataset: field.kind.value === "inline" ? { examples } : { kind, path: field.path.value, options: read(field.options, true) },
     metrics: [...$("metrics").children].map((row) => ({
-      name: row.part("name").value,
-      severity: row.part("severity").value,
-      threshold: { min: read(row.part("min"), true), max: read(row.part("max"), true) },
+      name: row.field("name").value,
+      severity: row.field("severity").value,
+      threshold: { min: read(row.field("min"), true), max: read(row.field("max"), true) },
       config: Object.fromEntries([...row.querySelectorAll(".options :is(input, select)")].map((i) => [i.option.name, readOption(i)])),
     })),
   };
@@ -118,7 +118,7 @@ function showFields() {
 
 function showSource(wanted) {
   $("fields").disabled = wanted;
-  $("source").disabled = !wanted;
+  $("code").disabled = !wanted;
   if ($("switch")) $("switch").textContent = wanted ? "Edit in the form" : "Edit the source";
 }
 
@@ -144,7 +144,7 @@ form.onsubmit = (event) => {
 $("add-example").onclick = () => addExample();
 $("add-metric").onclick = () => addMetric();
 for (const radio of field.kind) radio.onchange = showDataset;
-$("switch")?.addEventListener("click", () => showSource($("source").disabled));
+$("switch")?.addEventListener("click", () => showSource($("code").disabled));
 $("delete")?.addEventListener("click", () =>
   attempt(async () => {
     if (!confirm(`Delete ${evalId} from ${loaded.source_path}? Its runs stay.`)) return;
