@@ -32,7 +32,7 @@ _OFFLINE = {
     "PROMPTFOO_DISABLE_SHARING": "1",
     "PROMPTFOO_DISABLE_REMOTE_GENERATION": "1",
     "PROMPTFOO_CONFIG_DIR": "promptfoo",
-    "PYTHONPATH": str(HOME),
+    "PYTHONPATH": os.pathsep.join([str(HOME), str(HERE.parent)]),
 }
 
 

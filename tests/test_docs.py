@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import REPOSITORY
+from vf_eval_pipeline.store.tables import TABLES
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -26,3 +27,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_column_is_described():
+    text = (REPOSITORY / "docs" / "query.md").read_text("utf-8")
+    assert [name for table in TABLES for name in table.schema.names if f"`{name}`" not in text] == []
