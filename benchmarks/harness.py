@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -36,6 +35,14 @@ evaluation = eval_agent(
     dataset=datasets.jsonl("data.jsonl"),
     metrics=[metrics.answer.exact_match(), metrics.answer.contains(), metrics.answer.regex(r"^ans-\\d+$")],
 )
+"""
+
+# A child's peak memory starts at its parent's, so the parent must be small.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=open("timing.txt", "w"))
 """
 
 
@@ -74,23 +81,16 @@ def timed(
     """Wall time and peak memory of one process. Its output is left in `output.log`."""
     log = folder / "output.log"
     with log.open("wb") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)),
-            cwd=folder,
-            env={**os.environ, **QUIET, **(env or {})},
-            stdout=output,
-            stderr=output,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
+        stopwatch = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)]
+        environment = {**os.environ, **QUIET, **(env or {})}
+        subprocess.run(stopwatch, cwd=folder, env=environment, stdout=output, stderr=output, check=True)
+    seconds, kilobytes, code = map(float, (folder / "timing.txt").read_text().split())
     with log.open("rb") as output:
         output.seek(max(0, log.stat().st_size - 4000))
         tail = output.read().decode(errors="replace")
-    if process.returncode not in ok or "Traceback" in tail or tail.startswith("Error:"):
+    if code not in ok or "Traceback" in tail or tail.startswith("Error:"):
         raise SystemExit(f"{command} failed:\n{tail}")
-    return Timing(seconds, usage.ru_maxrss / 1024)
+    return Timing(seconds, kilobytes / 1024)
 
 
 def median(measure: Callable[[], Timing], runs: int = 3) -> Timing:
