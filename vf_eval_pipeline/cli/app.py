@@ -57,6 +57,7 @@ def app(ctx: click.Context, project: str | None) -> None:
 def main() -> NoReturn:
     # Records are short-lived and hold no cycles, so frequent collections would only cost time.
     gc.set_threshold(100_000, 20, 100)
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own holds on to 50 to 150 MB more.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = app.main(prog_name="vf-eval", standalone_mode=False)

@@ -5,9 +5,8 @@ another core, and spares the import of pandas that building arrays from Python l
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +15,6 @@ import pyarrow.parquet as pq
 
 from vf_eval_pipeline.core.jsonio import encode, encode_lines
 from vf_eval_pipeline.core.limits import MIB
-from vf_eval_pipeline.core.threads import in_background
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.tables import TEXT, TIME, Columns, Table
 
@@ -24,6 +22,8 @@ GROUP_BYTES = 2 * MIB  # Readers hold a few row groups at a time.
 
 # Only short values that repeat: readers judge a row's size by its encoded bytes.
 _REPEATING = ["run_id", "eval_id", "dataset_hash", "model", "source_run_id", "metric", "name", "severity", "status"]
+# Arrow keeps a heap for each thread that has used it, so few threads do.
+_CONVERTERS = ThreadPoolExecutor(2, "vf-eval-parquet")
 _SEARCHED = ["run_id", "eval_id", "dataset_hash", "position", "started_at", "passed"]
 
 
@@ -88,7 +88,7 @@ class RowStream:
         self._chunks.append(lines)
         self._size += len(lines)
         if self._size >= GROUP_BYTES:
-            self.pending = in_background(partial(self._convert, self._take()))
+            self.pending = _CONVERTERS.submit(self._convert, self._take())
 
     def finish(self) -> None:
         if lines := self._take():
