@@ -31,6 +31,7 @@ FORMS = {
 }
 CSV_FORMS = {
     "semicolons": lambda text: text.replace(",", ";"),
+    "typed spaces": lambda text: text.replace(",", ", "),
     "tabs": lambda text: text.replace(",", "\t"),
     "title": lambda text: "Golden set, January\n\n" + text,
     "header case": lambda text: text.replace("id,input,reference", " ID , Input,REFERENCE "),

@@ -86,11 +86,15 @@ class CsvFile(TextReader):
                 even = sum(len(cells) == len(sample[index][1]) > 1 for _, cells in sample[index:])
                 options.append(((fit[0], even, fit[1]), delimiter, sample[index][0] if sample else 1))
             _, delimiter, start = max(options, key=lambda option: option[0])
-            body = self._split(chain(top[start - 1 :], lines), delimiter, start)
+            # Whoever types "id, input" also types that space in the rows. Elsewhere a leading space is text.
+            spaced = any(f"{delimiter} " in header for header in top[start - 1 : start])
+            body = self._split(chain(top[start - 1 :], lines), delimiter, start, spaced=spaced)
             yield from _table(self.path, body, ragged=True)
 
-    def _split(self, lines: Iterable[str], delimiter: str, first: int = 1, strict: bool = True) -> Iterator[Line]:
-        reader = csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=False)
+    def _split(
+        self, lines: Iterable[str], delimiter: str, first: int = 1, strict: bool = True, spaced: bool = False
+    ) -> Iterator[Line]:
+        reader = csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
         number = first
         try:
             for cells in reader:
