@@ -7,6 +7,8 @@ from pathlib import Path
 import httpx
 import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -100,7 +102,7 @@ def test_names_and_paths_stay_in_the_project_and_large_bodies_are_refused(api, p
 def test_every_route_needs_a_token_and_its_capability(api):
     def bearer(capabilities, life=60):
         claims = {"capabilities": list(capabilities), "exp": int(time.time()) + life}
-        return {"authorization": f"Bearer {jwt.encode(claims, 'j' * 32)}"}
+        return {"authorization": f"Bearer {jwt.encode(claims, jwt.Key.load('j' * 32, 'HS256'))}"}
 
     paths = api.get(f"{api.site}/openapi.json").json()["paths"]
     routes = [(method, path, about["x-capability"]) for path in paths for method, about in paths[path].items()]
@@ -113,6 +115,24 @@ def test_every_route_needs_a_token_and_its_capability(api):
         tries = [{}, bearer(ALL, life=-60), bearer(ALL - {needed}), bearer([needed])]
         *refused, allowed = (httpx.request(method, url, headers=headers).status_code for headers in tries)
         assert refused == [401, 401, 403] and allowed not in (401, 403), path
+
+
+@pytest.mark.parametrize("algorithm", ["RS256", "ES256"])
+def test_an_api_key_and_a_jwt_for_a_public_key(project, algorithm):
+    private = rsa.generate_private_key(65537, 2048) if algorithm == "RS256" else ec.generate_private_key(ec.SECP256R1())
+    project.write(
+        "key.pem", private.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    )
+    said = project.cli("studio", "--new-key", "reader")
+    project.write("pyproject.toml", '[tool.vf-eval.studio]\njwt-public-key = "key.pem"\n' + said[said.index("[[") :])
+    claims = {"scope": "project.evals.read", "exp": int(time.time()) + 600}
+    signed = [jwt.encode(claims, jwt.Key.load(*key)) for key in ((private, algorithm), ("j" * 32, "HS256"))]
+    with studio(project.root) as api:
+        for token, codes in zip(
+            [re.search(r"vfe_\S+", said)[0], *signed], [[200, 403], [200, 403], [401, 401]], strict=True
+        ):
+            api.headers["authorization"] = f"Bearer {token}"
+            assert [api.get("/evals").status_code, api.post("/evals", json=BODY).status_code] == codes
 
 
 def test_a_page_of_another_site_cannot_use_the_session(api):

@@ -48,22 +48,24 @@ class Access:
         self._keys = {key.sha256: Caller(tuple(key.capabilities)) for key in settings.keys}
         self._keys[hashed(token)] = Caller(CAPABILITIES)
         self._sessions: dict[str, Caller] = {}
-        self._jwt_key, self._algorithms = _jwt_key(root, settings)
+        key, algorithms = _jwt_key(root, settings)
+        self._jwt_keys = {algorithm: jwt.Key.load(key, algorithm) for algorithm in algorithms}
         remember(token)
 
     def by_token(self, token: str) -> Caller:
         if caller := self._keys.get(hashed(token)):
             return caller
-        if self._algorithms and token.count(".") == 2:
+        if self._jwt_keys and token.count(".") == 2:
             return self._by_jwt(token)
         raise unauthorized("That token is not valid. Studio makes a new one each time it starts.")
 
     def _by_jwt(self, token: str) -> Caller:
         try:
+            # A token that names another algorithm meets a key that refuses it.
+            named = str(jwt.get_unverified_header(token).get("alg"))
             claims = jwt.decode(
                 token,
-                self._jwt_key,
-                self._algorithms,
+                self._jwt_keys.get(named) or next(iter(self._jwt_keys.values())),
                 options={"require": ["exp"]},
                 issuer=self._settings.jwt_issuer,
                 audience=self._settings.jwt_audience,
@@ -118,4 +120,6 @@ def _jwt_key(root: Path, settings: StudioSettings) -> tuple[Any, list[str]]:
         raise DefinitionError(f"jwt-public-key: cannot read {settings.jwt_public_key} as a PEM public key.") from error
     if isinstance(key, rsa.RSAPublicKey):
         return key, ["RS256", "RS384", "RS512", "PS256"]
-    return key, ["ES256", "ES384", "ES512"] if isinstance(key, ec.EllipticCurvePublicKey) else ["EdDSA"]
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return key, [{"secp384r1": "ES384", "secp521r1": "ES512", "secp256k1": "ES256K"}.get(key.curve.name, "ES256")]
+    return key, ["EdDSA"]
