@@ -36,6 +36,45 @@ def test_a_pinned_baseline_outlives_a_regression_which_is_confirmed_by_one_more_
     assert "e2" in project.cli("compare", first, "latest", code=1)
 
 
+GATE = ["run", "count", "--fail-on", "regression"]
+MOODY = """
+import itertools, os
+from vf_eval_pipeline import datasets, eval_agent, metrics
+made = itertools.count()
+def answer(n):
+    if os.environ.get("MOOD") == "down" and next(made) == 0:
+        raise ValueError("Try again.")
+    return "no" if os.environ.get("MOOD") == "broken" and n < 2 else os.environ.get("MOOD", "polite") + " ok"
+checks = [metrics.answer.contains("ok"), metrics.answer.contains("polite").soft()]
+evaluation = eval_agent(target=answer, dataset=datasets.inline({"input": n} for n in range(40)), metrics=checks)
+"""
+
+
+def test_neither_a_passing_error_nor_a_soft_metric_fails_or_loosens_the_gate(project):
+    project.write("evals/count.eval.py", MOODY)
+    for mood, code in (("polite", 0), ("curt", 0), ("down", 0), ("broken", 1)):
+        project.cli(*GATE, env={"MOOD": mood}, code=code)
+
+
+@pytest.mark.parametrize("flags", [[], ["--baseline", "auto"]])
+def test_more_repetitions_are_no_regression_and_hide_none(project, flags):
+    counting(project, 10)
+    project.cli("run", "count", code=1)
+    project.cli(*GATE, *flags, "--repetitions", 3)
+    project.write("broken.txt", "e2")
+    project.cli(*GATE, *flags, "--repetitions", 2, code=1)
+
+
+def test_scoring_an_old_run_again_is_no_news_of_the_agent(project):
+    counting(project, 10)
+    old = project.json("run", "count", code=1)["report"]["runId"]
+    counting(project, 10, failing=0)
+    project.cli("run", "count")
+    project.cli("score", old, code=1)
+    asked = "SELECT list(pass_rate ORDER BY started_at) AS rates, (SELECT pass_rate FROM latest_runs) AS now FROM trend"
+    assert json.loads(project.cli("query", asked, "--format", "json")) == [{"rates": [0.9, 1], "now": 1}]
+
+
 def test_a_changed_dataset_is_told_apart_from_fixes(project):
     counting(project, 10)
     first = project.json("run", "count", code=1)["report"]["runId"]

@@ -133,6 +133,23 @@ def test_three_judges_share_the_concurrency_limit(server):
     assert [row.passed for row in report.summary.metrics] == [20, 20, 20]
 
 
+def test_a_verdict_is_reused_unless_it_was_an_error_or_the_metric_changed(server):
+    def paid(metric, **options):
+        server.seen.clear()
+        run_eval(declared(metric, examples=3), **options)
+        return len(server.seen)
+
+    server.says("no verdict")
+    paid(rubric())
+    server.says(PASS)
+    assert [paid(rubric(), reuse="latest"), paid(rubric(), reuse="latest"), paid(rubric(), rescore="latest")] == [
+        3,
+        0,
+        0,
+    ]
+    assert [paid(changed, rescore="latest") for changed in (rubric().gate(min=0.99), rubric("Other."))] == [3, 3]
+
+
 def test_the_key_of_the_metric_follows_the_rubric_and_the_judge():
     keys = [rubric().key, rubric("Other.").key, rubric(model="openai/other").key, rubric(threshold=0.5).key]
     assert len(set(keys)) == 4

@@ -25,6 +25,11 @@ def test_a_trajectory_pairs_calls_one_to_one(mode, made, passed):
     assert scored(metrics.agent.trajectory(["a", "a", "b"], mode=mode), calls=list(made)).passed is passed
 
 
+@pytest.mark.parametrize(("reference", "passed"), [({"text": "a", "n": 1}, True), ({"text": "a", "n": 2}, False)])
+def test_exact_match_compares_a_structured_answer(reference, passed):
+    assert scored(metrics.answer.exact_match(), {"json": {"n": 1, "text": "a"}}, reference=reference).passed is passed
+
+
 def test_two_calls_with_one_id_are_two_calls():
     call = {"role": "assistant", "tool_calls": [{"id": "same", "function": {"name": "look", "arguments": "{}"}}]}
     messages = [

@@ -80,6 +80,15 @@ def test_a_token_budget_stops_a_run_that_resume_finishes(project, server):
     assert len(server.seen) == 30
 
 
+def test_a_budget_covers_all_evals_of_a_command(project, server):
+    for name in "abc":
+        project.write(f"evals/{name}.eval.py", SOURCE % 6)
+    project.cli("run", "--max-tokens", completion("")["usage"]["total_tokens"] * 8, "--concurrency", 1, code=1)
+    assert len(server.seen) == 8
+    project.cli("run", "--resume")
+    assert len(server.seen) == 18
+
+
 def test_an_estimated_price_satisfies_no_cost_budget(server):
     server.reply = lambda body: {**completion("ok"), "model": "gpt-4o"}
     report = run_eval(of_model(target="model:openai/gpt-4o", metrics=[metrics.ops.cost(max_usd=100)]))

@@ -89,6 +89,11 @@ def test_20_calls_at_once_each_see_only_their_own_mocks(agent, server):
     assert evaluated(agent)[0].text == "got real k0"
 
 
+def test_a_tool_that_raises_is_a_failed_call(agent, server):
+    server.reply = lambda body: completion("done") if body["messages"][-1]["role"] == "tool" else call("erase", key="k")
+    assert [(c.name, c.status) for c in evaluated(agent)[0].tool_calls] == [("erase", "error")]
+
+
 def test_the_model_and_the_output_cap_reach_the_request(agent, server):
     evaluated(agent, model="openai/other", max_output_tokens=77)
     sent = {(body["model"], body.get("max_completion_tokens") or body.get("max_tokens")) for body in server.requests}

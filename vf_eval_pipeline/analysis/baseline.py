@@ -119,7 +119,11 @@ class Comparer:
     def _totals_compare(self) -> bool:
         """Totals over different examples say nothing about the agent. Only the guide's rule reads them anyway."""
         filtered = any(report.metadata.get("selection") for report in (self.current, self.baseline))
-        return self.pairing.same_examples or (self.rule == "strict" and not filtered)
+        now, then = self.current.summary, self.baseline.summary
+        if self.pairing.same_examples:
+            return now.records == then.records
+        same_repetitions = now.records * then.flakes.examples == then.records * now.flakes.examples
+        return self.rule == "strict" and same_repetitions and not filtered
 
     @cached_property
     def _evidence(self) -> Evidence | None:
@@ -168,7 +172,7 @@ class Comparer:
         if self.rule != "adaptive":
             return "the default" if self.rule == "strict" else "as asked"
         if evidence:
-            return f"the eval is flaky: {evidence.text}"
+            return evidence.text if evidence.source == "outage" else f"the eval is flaky: {evidence.text}"
         return "the drop came back when run again" if rerun else "nothing shows that the eval is flaky"
 
     def _verdict(self, strict: bool, budgets: list[BudgetDelta]) -> tuple[Verdict, list[str]]:
@@ -211,7 +215,7 @@ class Comparer:
             if row.current_pass_rate is None:
                 if self.rule == "strict":  # Unattended, an edited eval is no news.
                     yield f"{row.title} was in the baseline, and is gone or changed."
-            elif row.regressed and not row.unmeasured:
+            elif row.regressed and not row.unmeasured and (row.severity != "soft" or self.rule == "strict"):
                 before, after = percent(row.baseline_pass_rate or 0), percent(row.current_pass_rate)
                 yield f"{row.title} went from {before} to {after}."
 

@@ -13,7 +13,7 @@ from vf_eval_pipeline.core.outcomes import Outcome
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import count
 
-Source = Literal["repetitions", "history", "rerun"]
+Source = Literal["repetitions", "history", "rerun", "outage"]
 
 _FLIPS = 3  # Of one example, over runs of the same code.
 _RISES = 3  # Examples that got better although nothing changed.
@@ -32,7 +32,7 @@ def _clean(moved: list[tuple[Outcome, Outcome]]) -> list[str]:
     return [new.example_id for old, new in moved if not (old.errors or new.errors)]
 
 
-def _alike(one: Report, other: Report) -> bool:
+def alike(one: Report, other: Report) -> bool:
     """Whether the same code was scored in the same way."""
     metrics = [
         [(row.name, row.key, row.severity) for row in r.summary.metrics if row.family != "check"] for r in (one, other)
@@ -52,11 +52,11 @@ def from_repetitions(current: Report, baseline: Report, pairing: Pairing) -> Evi
 
 def from_history(current: Report, baseline: Report, pairing: Pairing, earlier: Iterable[Report]) -> Evidence | None:
     """`earlier` are runs before the current one, newest first."""
-    if _alike(current, baseline) and len(rose := _clean(pairing.rose)) >= _RISES:
+    if alike(current, baseline) and len(rose := _clean(pairing.rose)) >= _RISES:
         return Evidence("history", f"{count(len(rose), 'example')} got better although the code is the same")
     flips: Counter[str] = Counter()
     for newer, older in pairwise(earlier):
-        if _alike(newer, older):
+        if alike(newer, older):
             between = Pairing.of(joined(older.outcomes(), newer.outcomes()))
             down, up = _clean(between.dropped), _clean(between.rose)
             flips.update(down + up)
@@ -75,8 +75,7 @@ def from_rerun(pairing: Pairing, rerun: Report) -> Evidence | None:
         for old, new in pairing.dropped
         if (now := again.get(new.example_id)) and now.passed * old.records >= old.passed * now.records
     ]
-    # A passing outage must not excuse an example that is still broken.
-    if recovered and (len(recovered) == len(pairing.dropped) or any(not new.errors for new in recovered)):
+    if any(not new.errors for new in recovered):
         return Evidence("rerun", f"{count(len(recovered), 'dropped example')} recovered when run again")
     relapsed = sum(
         not now.errors and now.passed * new.records < new.passed * now.records
@@ -85,4 +84,7 @@ def from_rerun(pairing: Pairing, rerun: Report) -> Evidence | None:
     )
     if relapsed:
         return Evidence("rerun", f"{count(relapsed, 'improved example')} got worse when run again")
+    # A passing outage excuses this drop alone, and no example that is still broken.
+    if recovered and len(recovered) == len(pairing.dropped):
+        return Evidence("outage", f"{count(len(recovered), 'example')} had errors that did not come back")
     return None

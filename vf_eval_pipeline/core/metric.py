@@ -77,6 +77,7 @@ class Metric:
     default_min: float = 0.8  # The bar for a score that has neither a verdict nor a threshold.
     version: str | None = None
     paid: bool = False  # Calls out: it runs concurrently, under the timeout, and its results are journaled.
+    reusable: bool = False  # Its key covers all that decides its results, so another run may keep them.
     custom: bool = False  # Holds the user's code, so `name` and `options` do not describe it fully.
     preflight: Callable[[], object] | None = field(default=None, repr=False)  # Raises before any call is paid for.
 

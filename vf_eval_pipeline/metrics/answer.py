@@ -25,7 +25,7 @@ _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "g": re.NOFLAG,
 
 @factory("metrics.answer.exact_match")
 def exact_match() -> Metric:
-    """The output's text is the reference's, untrimmed. A tool's object is compared whole."""
+    """The output's text is the reference's, untrimmed. A structured output is compared whole."""
 
     def measure(record: Record) -> Measurement:
         output, reference = record.output, record.reference
@@ -33,6 +33,8 @@ def exact_match() -> Metric:
             return NO_REFERENCE
         if type(reference) is dict and type(output) is dict and record.from_tool:
             got, wanted = canonical(output), canonical(reference)
+        elif type(output) is dict and output.keys() == {"json"} and output != reference and not record.from_tool:
+            got, wanted = canonical(output["json"]), canonical(reference)
         else:
             got, wanted = text_of(output), text_of(reference)
         return got == wanted or Score(0.0, False, f"Expected {quoted(wanted)}, got {quoted(got)}.")

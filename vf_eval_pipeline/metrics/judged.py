@@ -75,6 +75,7 @@ def _judged(
         options | given(judge=built_in and built_in.settings()),
         quoted(rubric, 40) if "rubric" in options else None,
         paid=True,
+        reusable=isinstance(judge, Judge),
         custom=True,
         preflight=built_in.preflight if built_in else None,
     )

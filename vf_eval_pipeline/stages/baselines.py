@@ -8,7 +8,7 @@ import msgspec
 
 from vf_eval_pipeline.analysis.baseline import Comparer, Comparison, mostly_errors
 from vf_eval_pipeline.analysis.deltas import Tolerances
-from vf_eval_pipeline.analysis.flakiness import Evidence
+from vf_eval_pipeline.analysis.flakiness import Evidence, alike
 from vf_eval_pipeline.core.errors import NotFoundError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
@@ -82,7 +82,7 @@ def adaptive(
 ) -> Comparer:
     """The adaptive rule, with what the store knows of the eval's flakiness."""
     history = list(islice(earlier(store, current.run), _HISTORY)) if current.run else []
-    verdicts = (standing(store, report.run_id) for report in history)
+    verdicts = (standing(store, report.run_id) for report in history if alike(report, current))
     shown = next((v.current_run_id for v in verdicts if v and v.flaky_by == "rerun"), None)
     known = Evidence("history", f"a re-run showed that for {shown}") if shown else None
     calls = [report for report in history if report.run and report.run.origin == "fresh"]

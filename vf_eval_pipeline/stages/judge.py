@@ -1,6 +1,6 @@
 """Paid metrics, such as judges. They run like target calls: concurrently, timed, and journaled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from inspect import isawaitable
 from typing import Any
@@ -26,6 +26,12 @@ _result = msgspec.json.Decoder(MetricResult).decode
 
 def _name(metric: Metric) -> str:
     return f"{metric.key or metric.name} {metric.severity}"
+
+
+def reusable(metrics: Sequence[Metric]) -> Callable[[str, str], bool]:
+    """Which of another run's judgements still hold. A function of the user's may have changed unseen."""
+    names = {_name(metric) for metric in metrics if metric.reusable}
+    return lambda name, result: name in names and not _result(result).errored
 
 
 class Judgements:

@@ -47,7 +47,7 @@ class Launch:
 
     @cached_property
     def budget(self) -> Budget:
-        return Budget(self.options.max_tokens, self.options.max_cost)
+        return Budget(self.options.max_tokens, self.options.max_cost, self.options.spent)
 
     @property
     def concurrency(self) -> int:

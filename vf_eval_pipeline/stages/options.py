@@ -10,6 +10,7 @@ from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.limits import MAX_CONCURRENCY, MAX_REPETITIONS
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.selection import Selection
+from vf_eval_pipeline.stages.budget import Spent
 
 LATEST = "latest"
 
@@ -40,6 +41,7 @@ class RunOptions:
     max_cost: float | None = None
     by: tuple[str, ...] = ()  # Metadata keys to break the summary down by.
     agreement: str | None = None  # The metadata key of labels to measure the judges against.
+    spent: Spent = field(default_factory=Spent, compare=False)
     launched_by: str = "python"
     launch_id: str | None = None
 

@@ -12,6 +12,7 @@ from vf_eval_pipeline.core.run import DatasetInfo, Fingerprint, Origin, Run, new
 from vf_eval_pipeline.core.text import iso_now
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.code import digest
+from vf_eval_pipeline.stages.judge import reusable
 from vf_eval_pipeline.stages.launch import Launch, Progress
 from vf_eval_pipeline.stages.load import load, select
 from vf_eval_pipeline.stages.options import LATEST, RunOptions
@@ -229,8 +230,9 @@ def changed_files(store: Store, old: Run, new: Run) -> list[str]:
 def adopt(launch: Launch, sources: Iterable[Run], *, errors: bool, judgements: bool = False) -> Adoption:
     """Chooses each call from the first source that has it, and notes the sources in the run."""
     adoption = Adoption(launch.rows, launch.wanted)
+    keep = (lambda *_: True) if judgements else reusable(launch.definition.metrics)
     for source in sources:
-        if adoption.take(launch.store.rows(source), errors=errors, judgements=judgements):
+        if adoption.take(launch.store.rows(source), errors=errors, judgements=keep):
             launch.run.sources.append(source.run_id)
         if 1 not in launch.lacking(adoption.have):
             break

@@ -1,7 +1,7 @@
 """Copying stored calls into a new run, so that every run is whole by itself."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from vf_eval_pipeline.store.tables import EXECUTIONS, INT, JUDGEMENTS, Table
 from vf_eval_pipeline.store.writing import constant, parquet_file
 
 Picks = dict[str, list[tuple[int, int]]]  # By file: each chosen row's new position, and its index in the file.
+KeepJudgement = Callable[[str, str], bool]  # Of its metric and its result.
 
 
 class Adoption:
@@ -22,7 +23,7 @@ class Adoption:
         self._picks: list[tuple[Table, Picks]] = []
         self.have = bytearray(len(wanted) * into.run.repetitions)
 
-    def take(self, source: RunRows, *, errors: bool, judgements: bool = False) -> int:
+    def take(self, source: RunRows, *, errors: bool, judgements: KeepJudgement) -> int:
         """Chooses the source's calls on examples that still read the same, where none is chosen yet."""
         repetitions, taken = self._into.run.repetitions, bytearray(len(self.have))
         calls: Picks = {}
@@ -34,10 +35,10 @@ class Adoption:
                 self.have[slot] = taken[slot] = 1
                 calls.setdefault(path, []).append((position, index))
         self._picks.append((EXECUTIONS, calls))
-        if judgements and calls:
+        if calls:
             judged: Picks = {}
-            for path, index, position, repetition, _ in self._rows(source, JUDGEMENTS):
-                if taken[position * repetitions + repetition - 1]:
+            for path, index, position, repetition, said in self._rows(source, JUDGEMENTS, "metric", "result"):
+                if taken[position * repetitions + repetition - 1] and judgements(*map(str, said)):
                     judged.setdefault(path, []).append((position, index))
             self._picks.append((JUDGEMENTS, judged))
         return taken.count(1)

@@ -30,7 +30,7 @@ VIEWS = {
     "latest_runs": View(
         ("runs",),
         """
-        FROM runs WHERE origin <> 'confirmation'
+        FROM runs WHERE origin NOT IN ('confirmation', 'rescore')
         QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY started_at DESC, run_id DESC) = 1
         ORDER BY eval_id
         """,
@@ -43,7 +43,7 @@ VIEWS = {
                lag(run_id) OVER history AS previous_run_id,
                dataset_hash <> lag(dataset_hash) OVER history AS dataset_changed,
                p50_ms, p95_ms, total_tokens, cost_usd, git_sha, git_branch, assembled
-        FROM runs WHERE NOT filtered
+        FROM runs WHERE NOT filtered AND origin <> 'rescore'
         WINDOW history AS (PARTITION BY eval_id, model ORDER BY started_at, run_id)
         ORDER BY eval_id, model, started_at, run_id
         """,

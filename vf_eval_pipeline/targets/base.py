@@ -8,7 +8,7 @@ from msgspec import structs
 
 from vf_eval_pipeline.core.definition import MockTools
 from vf_eval_pipeline.core.errors import DefinitionError
-from vf_eval_pipeline.core.record import Example
+from vf_eval_pipeline.core.record import Example, ToolCall
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.targets.context import Context
 from vf_eval_pipeline.targets.mocks import mocks_for
@@ -32,7 +32,11 @@ class Target(ABC):
         if not isinstance(returned, Result):
             return Result() if returned is None else Result(output=returned)
         if returned.error is not None and ctx.so_far and not (returned.events or returned.tool_calls):
-            return structs.replace(ctx.so_far(), error=returned.error)
+            partial = ctx.so_far()
+            for call in partial.tool_calls:
+                if isinstance(call, ToolCall) and call.status is None:  # It never returned.
+                    call.status, call.error = "error", returned.error
+            return structs.replace(partial, error=returned.error)
         return returned
 
     def with_mocks(self, mock_tools: MockTools) -> "Target":
