@@ -17,11 +17,9 @@ EXAMPLES, CONCURRENCY = 40, 4
 KILLS = int(os.environ.get("VF_EVAL_TEST_KILLS", "12"))
 
 
-def killer(project, *arguments, **env):
+def killer(project, *arguments):
     command = [sys.executable, "-P", REPOSITORY / "tests/support/killer.py", *map(str, arguments)]
-    return subprocess.run(
-        command, cwd=project.root, env={**os.environ, **env}, capture_output=True, text=True, check=False
-    )
+    return subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
 
 
 def prepare(project, interface):
@@ -66,7 +64,7 @@ def test_a_kill_loses_nothing(project, lines, seed):
     assert all(len(before[log]) - len(ids) <= CONCURRENCY for log, ids in paid.items())
 
     if interface == "dagster":
-        killer(project, interface, "", 0, RESUME="1")
+        assert killer(project, interface, "", 0).returncode == 0
     else:
         project.start(*(["prune", "--yes"] if interface == "prune" else ["run", "count", "--resume"])).communicate()
     if not calls(project):  # It died before there was a run.

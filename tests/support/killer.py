@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections import Counter
+from pathlib import Path
 
 PHASES = {
     "executing": ("stages/pool.py", "stages/execute.py"),
@@ -35,15 +36,25 @@ def main(interface, wanted, at, how="SIGKILL"):
         return tracer
 
     if interface == "dagster":
+        import dagster as dg
+
         from vf_eval_pipeline import build_definitions
 
         job = build_definitions().resolve_job_def("eval_count")
+        Path(".dagster").mkdir(exist_ok=True)
+        instance = dg.DagsterInstance.local_temp(".dagster", {"telemetry": {"enabled": False}})
+        config = {"resources": {"options": {"config": {"exporters": ["local"]}}}}
+        # After a kill, this is what the UI's Re-execute creates.
+        killed = next((run.run_id for run in instance.get_runs()), None)
+        run = instance.create_run_for_job(job, run_config=config, parent_run_id=killed, root_run_id=killed)
     threading.settrace(tracer)
     sys.settrace(tracer)
     try:
         if interface == "dagster":
-            options = {"exporters": ["local"], **({"resume": "latest"} if os.environ.get("RESUME") else {})}
-            job.execute_in_process(run_config={"resources": {"options": {"config": options}}})
+            from dagster._core.definitions.job_base import InMemoryJob
+            from dagster._core.execution.api import execute_run
+
+            execute_run(InMemoryJob(job), run, instance, raise_on_error=True)
         else:
             sys.argv[1:] = ["prune", "--yes"] if interface == "prune" else ["run", "count", "--export", "local"]
             command()
