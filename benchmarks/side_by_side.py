@@ -46,7 +46,7 @@ def main(names):
             big = f"{size:,}: {large.seconds:.2f} s, {large.megabytes:.0f} MB"
             rows.append([name, f"{small.seconds:.2f} s", big, f"{costs[name]:,.0f} µs", network(name, url)])
     if not names:
-        huge = overhead(US, 1_000_000, runs=1)
+        huge = overhead(US, 1_000_000)
         rows.insert(
             1, [US, "", f"1,000,000: {huge.seconds:.1f} s, {huge.megabytes:.0f} MB", f"{huge.seconds:.0f} µs", ""]
         )

@@ -173,3 +173,13 @@ def test_a_refused_key_is_in_no_event(project, launch, instance, server):
     project.write("evals/count.eval.py", source)
     events = str(instance.all_logs(launch().run_id))
     assert "Wrong key" in events and "sk-test-0123456789" not in events
+
+
+def test_an_edited_dataset_gets_a_new_version_and_the_calls_do_not(project):
+    def versions(examples):
+        counting(project, examples)
+        graph = build_definitions().resolve_asset_graph()
+        return [graph.get(dg.AssetKey(["count", stage])).code_version for stage in ("dataset", "executions")]
+
+    before, after = versions(2), versions(3)
+    assert before[0] != after[0] and before[1] == after[1]

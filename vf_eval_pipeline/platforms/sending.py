@@ -1,6 +1,7 @@
 """What the platforms share: settings, stable ids and names, and bodies of bounded size."""
 
 import asyncio
+import gc
 import logging
 import os
 from collections import Counter
@@ -114,6 +115,7 @@ def batched(items: Iterable[Any], most: int, size: int) -> Iterator[list[bytes]]
         if batch and (len(batch) == most or used + len(data) > size):
             yield batch
             batch, used = [], 0
+            gc.collect(1)  # httpx leaves each sent body in a reference cycle.
         batch.append(data)
         used += len(data) + 1
     if batch:
