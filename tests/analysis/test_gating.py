@@ -101,3 +101,13 @@ def test_a_bad_policy_costs_no_call(project, text):
     project.write("policy.json", text)
     flags = ["--baseline-model", "a/b", "--candidate-model", "a/c", "--comparison-policy", "policy.json"]
     assert "policy.json" in project.cli("run", "count", *flags, code=2) and not calls(project)
+
+
+def test_a_baseline_as_windows_saves_it(project):
+    counting(project, 10)
+    project.cli("run", "count", "--write-baseline", "base.json", code=1)
+    text = json.dumps(json.loads((path := project.root / "base.json").read_text()), indent=2).replace("\n", "\r\n")
+    path.write_bytes(text.encode("utf-8-sig"))
+    project.cli(*GATE, "--baseline", path)
+    path.write_bytes(text.encode("utf-16"))
+    assert "UTF-8" in project.cli(*GATE, "--baseline", path, code=2)

@@ -25,7 +25,8 @@ def pydantic_ai(url):
 
 
 def openai_agents(url):
-    sdk = pytest.importorskip("agents")
+    pytest.importorskip("agents.run")  # Plain `agents` would find the folder of example agents.
+    import agents as sdk
     from openai import AsyncOpenAI
 
     model = sdk.OpenAIChatCompletionsModel("own", AsyncOpenAI(base_url=url))
@@ -115,8 +116,8 @@ def test_mocks_hold_through_a_hand_off(server):
 
 
 def test_an_mcp_server_is_not_started_under_mocks_and_skills_stay(server):
-    mcp = pytest.importorskip("pydantic_ai.mcp")
-    from pydantic_ai import Agent
+    pytest.importorskip("mcp")
+    from pydantic_ai import Agent, mcp
 
     def load_skill(name: str) -> str:
         return name
@@ -129,7 +130,7 @@ def test_an_mcp_server_is_not_started_under_mocks_and_skills_stay(server):
 
 
 def test_a_target_that_cannot_take_a_model_says_so(server):
-    for target in (lambda question: question, langchain(server.url)()):
+    for target in (lambda question: question, lambda question, ctx: question, langchain(server.url)()):
         with pytest.raises(EvalError, match="model"):
             evaluated(target, model="openai/other")
     assert not server.seen

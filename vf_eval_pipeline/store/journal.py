@@ -22,6 +22,7 @@ from vf_eval_pipeline.store.tables import Row, Table
 from vf_eval_pipeline.store.writing import parquet_file, to_arrow
 
 _SEGMENT_BYTES = 8 * MIB
+_ROW_START = b'{"position":'
 _SYNC_S = 1.0  # A power cut can cost this much; a killed process costs nothing.
 _LOCAL_FLUSH_S = 60.0
 _REMOTE_FLUSH_S = 2.0  # The journal is lost with its machine, so it is uploaded often.
@@ -122,10 +123,13 @@ class Journal:
 
     def _whole_rows(self, lines: bytes) -> pa.Table | None:
         """Leaves out lines that a crash damaged. Their calls are simply made again."""
-        with suppress(pa.ArrowInvalid):
-            rows = to_arrow(self._table, self._shared, lines)
-            if len(rows) == lines.count(b"\n") and not rows["position"].null_count:
-                return rows
+        count = lines.count(b"\n")
+        # Arrow crashes the process on some JSON that is no object.
+        if lines.startswith(_ROW_START) and lines.count(b"\n" + _ROW_START) == count - 1:
+            with suppress(pa.ArrowInvalid):
+                rows = to_arrow(self._table, self._shared, lines)
+                if len(rows) == count and not rows["position"].null_count:
+                    return rows
         middle = lines.find(b"\n", len(lines) // 2, -1) + 1 or lines.rfind(b"\n", 0, -1) + 1
         halves = (lines[:middle], lines[middle:]) if middle else ()
         parts = [rows for half in halves if (rows := self._whole_rows(half)) is not None]

@@ -32,6 +32,7 @@ class Setting:
     loop: asyncio.AbstractEventLoop
     model: str | None = None
     max_output_tokens: int | None = None
+    model_was_read: bool = False
     _tools: dict[str, Function] = field(default_factory=dict)
 
     def tool(self, name: str) -> Function:
@@ -57,6 +58,7 @@ class Context:
 
     @property
     def model(self) -> str | None:
+        self.setting.model_was_read = True
         return self.setting.model
 
     @property
