@@ -116,7 +116,7 @@ def test_mocks_hold_through_a_hand_off(server):
 
 
 def test_an_mcp_server_is_not_started_under_mocks_and_skills_stay(server):
-    pytest.importorskip("mcp")
+    pytest.importorskip("fastmcp")
     from pydantic_ai import Agent, mcp
 
     def load_skill(name: str) -> str:
