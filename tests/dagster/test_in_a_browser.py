@@ -11,8 +11,7 @@ STAGES = ("dataset", "executions", "scores", "summary", "comparison", "exports")
 
 @pytest.mark.browser
 def test_a_run_and_a_backfill_by_clicking_and_the_history_after_a_restart(project):
-    for folder in ("evals", "agents", "datasets"):
-        shutil.copytree(REPOSITORY / folder, project.root / folder)
+    project.copy_examples()
     for file in ("workspace.yaml", "dagster.yaml"):
         shutil.copy(REPOSITORY / file, project.root)
 

@@ -1,16 +1,14 @@
 import json
-import shutil
 from xml.etree import ElementTree
 
 import pytest
 
-from support import REPOSITORY, read_jsonl
+from support import read_jsonl
 from support.counting import calls, counting
 
 
 def test_the_example_evals_pass_and_show_a_soft_miss(project):
-    for folder in ("evals", "agents", "datasets"):
-        shutil.copytree(REPOSITORY / folder, project.root / folder)
+    project.copy_examples()
     said = project.cli("run", "--report-dir", "out")
     assert "2 of 2 evals passed" in said and "11/12" in said
     assert len(list(project.root.glob("out/*/report.html"))) == 2

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -79,6 +80,10 @@ class Folder:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
         return path
+
+    def copy_examples(self):
+        for folder in ("evals", "agents", "datasets"):
+            shutil.copytree(REPOSITORY / folder, self.root / folder)
 
     def write_jsonl(self, name, rows):
         return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))

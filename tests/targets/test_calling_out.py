@@ -1,10 +1,9 @@
-import shutil
 import signal
 import time
 
 import pytest
 
-from support import REPOSITORY, wait_for
+from support import wait_for
 from support.scoring import completion
 from support.stub import LOST
 from vf_eval_pipeline import EvalError, datasets, eval_agent, metrics, run_eval, targets
@@ -117,8 +116,7 @@ def test_the_transport_rule_holds_for_base_urls_and_redirects(server, monkeypatc
 
 
 def test_the_example_agent_has_a_twin_that_runs_on_a_model(project, server):
-    for folder in ("evals", "agents", "datasets"):
-        shutil.copytree(REPOSITORY / folder, project.root / folder)
+    project.copy_examples()
     server.says("From the model.")
     assert "From the model." in project.cli("run", "support", "--model", "openai/m", "--limit", 1, code=1)
     assert len(server.requests[0]["tools"]) == 3

@@ -118,10 +118,10 @@ class Comparer:
     @cached_property
     def _totals_compare(self) -> bool:
         """Totals over different examples say nothing about the agent. Only the guide's rule reads them anyway."""
-        filtered = any(report.metadata.get("selection") for report in (self.current, self.baseline))
         now, then = self.current.summary, self.baseline.summary
         if self.pairing.same_examples:
             return now.records == then.records
+        filtered = any(report.metadata.get("selection") for report in (self.current, self.baseline))
         same_repetitions = now.records * then.flakes.examples == then.records * now.flakes.examples
         return self.rule == "strict" and same_repetitions and not filtered
 

@@ -21,7 +21,7 @@ from vf_eval_pipeline.core.version import VERSION
 from vf_eval_pipeline.net.endpoint import check_url
 from vf_eval_pipeline.net.faults import HttpError
 from vf_eval_pipeline.net.replies import broken, refusal
-from vf_eval_pipeline.net.retry import DEADLINE_S, USUAL, retrying
+from vf_eval_pipeline.net.retry import DEADLINE_S, USUAL, Patience, retrying
 from vf_eval_pipeline.net.transport import Transport
 
 __all__ = ["HttpError", "async_client", "send", "send_sync", "stream"]
@@ -66,14 +66,20 @@ def _basic(auth: tuple[str, str]) -> str:
 
 
 async def send(
-    client: httpx.AsyncClient, method: str, url: str, *, resend: bool, deadline_s: float = DEADLINE_S, **options: Any
+    client: httpx.AsyncClient,
+    method: str,
+    url: str,
+    *,
+    resend: bool,
+    deadline_s: float = DEADLINE_S,
+    patience: Patience = USUAL,
+    **options: Any,
 ) -> httpx.Response:
     """The whole reply, or an HttpError for any status but 2xx. `options` are httpx's: json, content, params, headers.
 
     `resend` says that the request does no harm if the server gets it twice. `deadline_s` bounds all tries together,
     and `patience` sets their number.
     """
-    patience = options.pop("patience", USUAL)
     request = _request(client, method, url, options)
     ends = asyncio.get_running_loop().time() + deadline_s
 

@@ -152,9 +152,7 @@ def _row(run_id: str, record: Record, names: sending.ScoreNames, start: float) -
         "scores": scores,
         "metrics": metrics,
         "metadata": {
-            **record.metadata,
-            "example_id": record.example_id,
-            "repetition": record.repetition,
+            **sending.row_metadata(record),
             **{name: value for name, value in notes.items() if value},
         },
     }

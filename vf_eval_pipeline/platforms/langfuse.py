@@ -18,6 +18,7 @@ from vf_eval_pipeline.platforms import langfuse_pull, sending
 from vf_eval_pipeline.platforms.context import ExportContext
 from vf_eval_pipeline.platforms.pulled import Pulled
 from vf_eval_pipeline.platforms.sending import answer, array, batched, digest
+from vf_eval_pipeline.store.catalog import epoch_ms
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ def _attributes(values: Wire) -> list[Wire]:
 class _Experiment:
     def __init__(self, report: Report, name: str, description: str | None, metadata: Wire) -> None:
         self.id, self._report = digest(8, report.run_id, name), report
-        self._start = round(sending.seconds(report.started_at) * 1000) * 10**6
+        self._start = epoch_ms(report.started_at) * 10**6
         self._shared = _attributes(
             {
                 "environment": "sdk-experiment",
@@ -133,11 +134,7 @@ class _Experiment:
             "experiment.item.id": digest(8, record.eval_id, record.id),
             "experiment.item.root_observation_id": span_id,
             "experiment.item.expected_output": record.reference if record.has_reference else None,
-            "experiment.item.metadata": {
-                **record.metadata,
-                "example_id": record.example_id,
-                "repetition": record.repetition,
-            },
+            "experiment.item.metadata": sending.row_metadata(record),
             "observation.input": record.input,
             "observation.output": record.output,
             "observation.metadata.usage": record.usage if record.usage.tokens is not None else None,

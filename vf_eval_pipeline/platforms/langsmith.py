@@ -118,5 +118,5 @@ def _row(record: Record, names: sending.ScoreNames, started_at: str, start: floa
         "end_time": datetime.fromtimestamp(min(start + record.duration_ms / 1000, end), UTC),
         "evaluation_scores": [{"key": "passed", "score": int(record.passed)}, *scores],
         **({"error": record.error} if record.error else {}),
-        "run_metadata": {**record.metadata, "example_id": record.example_id, "repetition": record.repetition},
+        "run_metadata": sending.row_metadata(record),
     }

@@ -104,9 +104,8 @@ class Redaction(Options):
     def _metric(self, row: MetricSummary) -> MetricSummary:
         if self.include_metric_evidence:
             return _only(row, (*_METRIC, "label", "classification"))
-        figures = row.classification and msgspec.structs.replace(
-            row.classification, confusion={}
-        )  # Its keys are answers.
+        # The confusion matrix's keys are answers.
+        figures = row.classification and msgspec.structs.replace(row.classification, confusion={})
         return _only(row, _METRIC, classification=figures)
 
     def _failure(self, failure: GateFailure) -> GateFailure:

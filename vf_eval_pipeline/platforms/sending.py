@@ -17,7 +17,7 @@ import httpx
 from vf_eval_pipeline.core.errors import EvalError, UsageError
 from vf_eval_pipeline.core.jsonio import Wire, encode
 from vf_eval_pipeline.core.limits import MIB
-from vf_eval_pipeline.core.record import MetricResult
+from vf_eval_pipeline.core.record import MetricResult, Record
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import preview
@@ -91,6 +91,10 @@ def about(report: Report, context: ExportContext) -> Wire:
         "trace": context.trace,
     }
     return {name: value for name, value in facts.items() if value is not None}
+
+
+def row_metadata(record: Record) -> Wire:
+    return {**record.metadata, "example_id": record.example_id, "repetition": record.repetition}
 
 
 class ScoreNames:

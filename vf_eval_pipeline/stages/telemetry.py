@@ -6,8 +6,8 @@ the API is not even imported.
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vf_eval_pipeline.core.record import Example, Record
@@ -44,30 +44,27 @@ class _Traced(Target):
         self._inner, self._tracer, self.is_async = inner, tracer, inner.is_async
         self._shared = {"vf_eval.eval_id": run.eval_id, "vf_eval.run_id": run.run_id, "vf_eval.target": run.target}
 
-    def _span(self, ctx: Context) -> AbstractContextManager[Any]:
+    @contextmanager
+    def _span(self, ctx: Context) -> Iterator[None]:
         own = {**self._shared, "vf_eval.example_id": ctx.example_id, "vf_eval.repetition": ctx.repetition}
-        span: AbstractContextManager[Any] = self._tracer.start_as_current_span(
+        with self._tracer.start_as_current_span(
             "vf_eval.example", attributes=own, record_exception=False, set_status_on_exception=False
-        )
-        return span
+        ) as span:
+            try:
+                yield
+            except BaseException as error:
+                _mark(span, error)
+                raise
 
     def invoke(self, example: Example, ctx: Context) -> Any:
         if self.is_async:
             return self._awaited(example, ctx)
-        with self._span(ctx) as span:
-            try:
-                return self._inner.invoke(example, ctx)
-            except BaseException as error:
-                _mark(span, error)
-                raise
+        with self._span(ctx):
+            return self._inner.invoke(example, ctx)
 
     async def _awaited(self, example: Example, ctx: Context) -> Any:
-        with self._span(ctx) as span:
-            try:
-                return await self._inner.invoke(example, ctx)
-            except BaseException as error:
-                _mark(span, error)
-                raise
+        with self._span(ctx):
+            return await self._inner.invoke(example, ctx)
 
     def result(self, returned: Any, ctx: Context) -> Result:
         return self._inner.result(returned, ctx)

@@ -46,7 +46,7 @@ class _Model(Target):
         from pydantic_ai.direct import model_request
 
         from vf_eval_pipeline.llm import get_model, usage_of_response
-        from vf_eval_pipeline.llm.requests import history_of
+        from vf_eval_pipeline.targets.history import history_of
 
         instructions = [{"role": "system", "content": self.instructions}] if self.instructions else []
         chosen = {"temperature": self.temperature, "max_tokens": ctx.max_output_tokens}

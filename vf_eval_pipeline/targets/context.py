@@ -21,7 +21,12 @@ from vf_eval_pipeline.targets.signature import Function
 Lookup = Callable[[TargetKind, str], Any]
 
 # A mocked agent may still read its skills.
-KEPT_UNDER_MOCKS = frozenset({"load_skill", "load_skill_reference"})
+_KEPT_UNDER_MOCKS = frozenset({"load_skill", "load_skill_reference"})
+
+
+def keeps(name: str, mocks: Mapping[str, Any]) -> bool:
+    """Whether the agent's own tool stays beside these mocks."""
+    return name in _KEPT_UNDER_MOCKS and name not in mocks
 
 
 @dataclass
@@ -107,7 +112,7 @@ class Context:
             call.metadata = {"durationMs": round((perf_counter() - started) * 1000, 3)}
 
     def _tool(self, name: str, call: ToolCall) -> Function:
-        if self.mocks is None or (name in KEPT_UNDER_MOCKS and name not in self.mocks):
+        if self.mocks is None or keeps(name, self.mocks):
             return self.setting.tool(name)
         if name not in self.mocks:
             call.status = "denied"

@@ -20,7 +20,7 @@ from vf_eval_pipeline.core.result import Result, answer_result
 from vf_eval_pipeline.core.usage import Usage, UsageTotal
 from vf_eval_pipeline.llm.models import check_model, openai_client, split
 from vf_eval_pipeline.targets.base import MockableTarget, Target
-from vf_eval_pipeline.targets.context import KEPT_UNDER_MOCKS, Context
+from vf_eval_pipeline.targets.context import Context, keeps
 from vf_eval_pipeline.targets.messages import Calls, conversation_of, text_in
 from vf_eval_pipeline.targets.mocks import Advert, advert_of, caller_of
 
@@ -69,7 +69,7 @@ class _Watcher(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, tags: Any = None, **_: Any) -> None:
         name = serialized.get("name")
-        if self._mocked and _MOCK not in (tags or ()) and name not in KEPT_UNDER_MOCKS:
+        if self._mocked and _MOCK not in (tags or ()) and not keeps(str(name), {}):
             raise EvalError(f'The agent tried its own tool "{name}". The factory must use only the tools it is given.')
 
 
@@ -137,7 +137,7 @@ class Adapter(MockableTarget):
 def _tools(own: Iterable[Any], ctx: Context) -> list[Any]:
     mocks = ctx.mocks or {}
     real = {getattr(tool, "name", None) or getattr(tool, "__name__", ""): tool for tool in own}
-    tools = [tool for name, tool in real.items() if name in KEPT_UNDER_MOCKS and name not in mocks]
+    tools = [tool for name, tool in real.items() if keeps(name, mocks)]
     for name, mock in mocks.items():
         if isinstance(mock, BaseTool):
             tools.append(mock.model_copy(update={"name": name, "tags": [_MOCK]}))

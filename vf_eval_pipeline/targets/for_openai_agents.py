@@ -15,7 +15,7 @@ from vf_eval_pipeline.core.result import Result, answer_result
 from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.llm.models import openai_client
 from vf_eval_pipeline.targets.base import MockableTarget
-from vf_eval_pipeline.targets.context import KEPT_UNDER_MOCKS, Context
+from vf_eval_pipeline.targets.context import Context, keeps
 from vf_eval_pipeline.targets.messages import Calls, conversation_of, loosely_parsed
 from vf_eval_pipeline.targets.mocks import Advert, advert_of
 
@@ -73,7 +73,7 @@ class _Mocked:
     def of(self, agent: Agent[Any]) -> Agent[Any]:
         if id(agent) not in self._copies:
             own = {tool.name: tool for tool in agent.tools if isinstance(tool, FunctionTool)}
-            tools = [tool for name, tool in own.items() if name in KEPT_UNDER_MOCKS and name not in self._mocks]
+            tools = [tool for name, tool in own.items() if keeps(name, self._mocks)]
             tools += [self._tool(name, mock, own.get(name)) for name, mock in self._mocks.items()]
             self._copies[id(agent)] = twin = agent.clone(tools=tools, mcp_servers=[], handoffs=[])
             twin.handoffs = [self._handoff(to) if isinstance(to, Handoff) else self.of(to) for to in agent.handoffs]

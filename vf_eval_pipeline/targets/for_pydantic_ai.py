@@ -14,9 +14,9 @@ from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result, answer_result
 from vf_eval_pipeline.llm import check_model, get_model, usage_of
-from vf_eval_pipeline.llm.requests import history_of
 from vf_eval_pipeline.targets.base import MockableTarget
-from vf_eval_pipeline.targets.context import KEPT_UNDER_MOCKS, Context
+from vf_eval_pipeline.targets.context import Context, keeps
+from vf_eval_pipeline.targets.history import history_of
 from vf_eval_pipeline.targets.messages import PYDANTIC_AI_FAILURES, Calls, conversation_of, text_in
 from vf_eval_pipeline.targets.mocks import Advert, advert_of, caller_of
 
@@ -62,7 +62,7 @@ class Adapter(MockableTarget):
 
     def _tools(self, ctx: Context) -> list[Tool[Any]]:
         mocks = ctx.mocks or {}
-        tools = [tool for name, tool in self._own.items() if name in KEPT_UNDER_MOCKS and name not in mocks]
+        tools = [tool for name, tool in self._own.items() if keeps(name, mocks)]
         for name, mock in mocks.items():
             if isinstance(mock, Tool):
                 tools.append(copy(mock))

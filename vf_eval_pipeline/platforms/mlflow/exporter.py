@@ -21,6 +21,7 @@ from vf_eval_pipeline.platforms.mlflow.server import Server
 from vf_eval_pipeline.platforms.mlflow.tracking import TrackedRun
 from vf_eval_pipeline.platforms.pulled import Pulled, PullError, options
 from vf_eval_pipeline.reports.wire import json_chunks, report_document, summary_document
+from vf_eval_pipeline.store.catalog import epoch_ms
 
 logger = logging.getLogger("vf_eval_pipeline.platforms.mlflow")
 
@@ -65,7 +66,7 @@ class Mlflow:
         with nullcontext(self._server) if self._server else opened(self._uri) as tracking:
             experiment_id = _experiment_id(tracking, name)
             run, recovered = self._run(tracking, experiment_id, report)
-            ended = round(sending.seconds(report.ended_at) * 1000)
+            ended = epoch_ms(report.ended_at)
             try:
                 notes = self._fill(tracking, run, report, context, ended)
             except EvalError:
@@ -81,7 +82,7 @@ class Mlflow:
         """Creating is never sent twice. The tag finds a run of an earlier export, or one whose reply was lost."""
         if found := tracking.find_run(experiment_id, report.run_id):
             return found, True
-        name, started = self._run_name or sending.run_name(report), round(sending.seconds(report.started_at) * 1000)
+        name, started = self._run_name or sending.run_name(report), epoch_ms(report.started_at)
         try:
             return tracking.create_run(experiment_id, name, started, {facts.EXPORT_ID: report.run_id}), False
         except HttpError as error:

@@ -5,18 +5,14 @@ from collections.abc import Iterable
 from pydantic_ai import messages as parts
 
 from vf_eval_pipeline.core.jsonio import Wire
-
-
-def _text(message: Wire) -> str:
-    content = message.get("content") or ""
-    return "".join(part.get("text", "") for part in content) if isinstance(content, list) else str(content)
+from vf_eval_pipeline.targets.messages import text_in
 
 
 def history_of(messages: Iterable[Wire]) -> list[parts.ModelMessage]:
     history: list[parts.ModelMessage] = []
     names: dict[str, str] = {}
     for message in messages:
-        role, text = message["role"], _text(message)
+        role, text = message["role"], text_in(message.get("content") or "")
         if role == "assistant":
             calls = [(call["id"], call["function"]) for call in message.get("tool_calls") or ()]
             names |= {call_id: function["name"] for call_id, function in calls}
