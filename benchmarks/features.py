@@ -131,6 +131,8 @@ def pages(folder, title):
         "evals": "/",
         "an eval": "/evals/bench",
         "runs": "/runs",
+        "a new eval": "/new",
+        "the editor": "/edit/bench",
         "a run": f"/runs/{last}",
         "a search": f"/runs/{last}?q=ferry",
         "an example": f"/runs/{last}/examples/5",
