@@ -13,7 +13,9 @@ class Entry(msgspec.Struct, gc=False):
     """A checked example."""
 
     example: Example
-    content_hash: str
+    content_hash: str  # Of all that it says.
+    input_hash: str  # Decides whether an output can be reused.
+    case_hash: str  # Of the input and the reference: decides whether two runs of it can be paired.
     canonical: str  # Its share of the dataset hash.
 
 

@@ -29,6 +29,8 @@ class JudgeInput(dict[str, Any]):
 
 
 class Judge(ABC):
+    threshold: float  # The metric applies it, so that changing it pays for no verdict again.
+
     @abstractmethod
     async def __call__(self, case: JudgeInput) -> Score: ...
 

@@ -75,9 +75,9 @@ class Metric:
     severity: Severity = "gate"
     threshold: Threshold | None = None
     default_min: float = 0.8  # The bar for a score that has neither a verdict nor a threshold.
+    floor: Threshold | None = None  # A judge's own bar, which holds beside any threshold.
     version: str | None = None
     paid: bool = False  # Calls out: it runs concurrently, under the timeout, and its results are journaled.
-    reusable: bool = False  # Its key covers all that decides its results, so another run may keep them.
     custom: bool = False  # Holds the user's code, so `name` and `options` do not describe it fully.
     preflight: Callable[[], object] | None = field(default=None, repr=False)  # Raises before any call is paid for.
 
@@ -145,7 +145,7 @@ class Metric:
             passed = False if score.errored else None
         elif passed is not False:
             rule = self._bar if passed is None else self.threshold
-            miss = rule.miss(value) if rule is not None else None
+            miss = (self.floor and self.floor.miss(value)) or (rule and rule.miss(value)) or None
             passed = miss is None
             if miss:
                 why = f"{miss} {why}" if why else miss

@@ -156,8 +156,8 @@ class Record(WireStruct, gc=False):
         return None
 
 
-def content_hash(input_json: str, reference_json: str, metadata_json: str) -> str:
-    """Names what an example says, from the canonical JSON of its parts ("" for no reference)."""
+def content_hash(input_json: str, reference_json: str = "", metadata_json: str = "{}") -> str:
+    """Names what an example says, from the canonical JSON of those parts of it that are to count."""
     return blake2b(utf8(f"{input_json}\n{reference_json}\n{metadata_json}"), digest_size=8).hexdigest()
 
 

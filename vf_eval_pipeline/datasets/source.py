@@ -102,7 +102,8 @@ def _entry(mapper: Mapper, row: dict[str, Any], has_ids: bool, copies: dict[str,
         copies[name] = copy = copies.get(name, 0) + 1
         name = name if copy == 1 else f"{name}-{copy}"
     text = f'{{"id":{canonical(name)},"input":{input_json}{tail}}}'
-    return Entry(Example(name, value, reference, metadata), content, text)
+    case = content_hash(input_json, reference_json) if metadata else content
+    return Entry(Example(name, value, reference, metadata), content, content_hash(input_json), case, text)
 
 
 def _id(given: Any) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.judge import Judge, JudgeInput
-from vf_eval_pipeline.core.metric import Score, Threshold, is_number
+from vf_eval_pipeline.core.metric import Score, is_number
 from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.judges.prompts import Kind, instructions, material
 from vf_eval_pipeline.judges.verdict import SCHEMA, read_verdict
@@ -63,7 +63,7 @@ class _ModelJudge(Judge):
     kind: Kind
     model: str
     base_url: str | None = field(repr=False)
-    threshold: float
+    threshold: float = field(compare=False)  # It is not part of what is asked.
     temperature: float | None
     max_output_tokens: int | None
 
@@ -102,8 +102,6 @@ class _ModelJudge(Judge):
         except ValueError as error:
             return Score.error(f"The judge's reply {error}.", evidence, usage)
         why = mask(why or "")[:_REPLY_KEPT]
-        if passed and (miss := Threshold(self.threshold).miss(score)):
-            passed, why = False, f"{miss} {why}".strip()
         return Score(score, passed, why or None, evidence, usage)
 
     def _sampling(self) -> Any:

@@ -9,7 +9,7 @@ from msgspec import structs
 from vf_eval_pipeline.core.factory import accepts, factory, require
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.judge import Judge, JudgeInput
-from vf_eval_pipeline.core.metric import Metric, Score, as_score, is_async
+from vf_eval_pipeline.core.metric import Metric, Score, Threshold, as_score, is_async
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics.options import given, tool_name
@@ -74,8 +74,8 @@ def _judged(
         measure_on_the_loop if is_async(judge) else measure,
         options | given(judge=built_in and built_in.settings()),
         quoted(rubric, 40) if "rubric" in options else None,
+        floor=Threshold(built_in.threshold) if built_in else None,
         paid=True,
-        reusable=isinstance(judge, Judge),
         custom=True,
         preflight=built_in.preflight if built_in else None,
     )

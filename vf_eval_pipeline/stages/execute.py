@@ -74,7 +74,7 @@ async def execute(launch: Launch) -> int:
     try:
         with journal:
             await pool.run()
-        if launch.options.model and not setting.model_was_read and progress.errors < calls == launch.records:
+        if launch.options.model and "model" not in setting.read and progress.errors < calls == launch.records:
             raise StopRun(
                 f"{target.label} never read ctx.model, so these outputs may not be those of {run.model}. "
                 "Pass ctx.model to your model call, or continue if they are."

@@ -30,7 +30,7 @@ def _name(metric: Metric) -> str:
 
 def reusable(metrics: Sequence[Metric]) -> Callable[[str, str], bool]:
     """Which of another run's judgements still hold. A function of the user's may have changed unseen."""
-    names = {_name(metric) for metric in metrics if metric.reusable}
+    names = {_name(metric) for metric in metrics if metric.floor}
     return lambda name, result: name in names and not _result(result).errored
 
 

@@ -13,7 +13,7 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.errors import NotFoundError, describe, some_of
 from vf_eval_pipeline.core.jsonio import plain
-from vf_eval_pipeline.core.record import TargetKind, ToolCall
+from vf_eval_pipeline.core.record import Example, TargetKind, ToolCall
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.threads import in_event_loop, in_thread, wait_on
 from vf_eval_pipeline.targets.signature import Function
@@ -37,7 +37,7 @@ class Setting:
     loop: asyncio.AbstractEventLoop
     model: str | None = None
     max_output_tokens: int | None = None
-    model_was_read: bool = False
+    read: set[str] = field(default_factory=set)  # Which of "model", "metadata" and "reference" the calls have seen.
     _tools: dict[str, Function] = field(default_factory=dict)
 
     def tool(self, name: str) -> Function:
@@ -49,13 +49,13 @@ class Setting:
 class Context:
     """One call's surroundings. It never holds the reference."""
 
-    __slots__ = ("example_id", "metadata", "mocks", "repetition", "setting", "so_far", "tool_calls", "tool_input")
+    __slots__ = ("_metadata", "example_id", "mocks", "repetition", "setting", "so_far", "tool_calls", "tool_input")
 
     def __init__(self, setting: Setting, example_id: str, repetition: int, metadata: dict[str, Any]) -> None:
         self.setting = setting
         self.example_id = example_id
         self.repetition = repetition
-        self.metadata = metadata
+        self._metadata = metadata
         self.mocks: Mapping[str, Any] | None = None
         self.tool_calls: list[ToolCall] = []
         self.tool_input: Any = UNSET
@@ -63,8 +63,18 @@ class Context:
 
     @property
     def model(self) -> str | None:
-        self.setting.model_was_read = True
+        self.setting.read.add("model")
         return self.setting.model
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        self.setting.read.add("metadata")
+        return self._metadata
+
+    def whole(self, example: Example) -> Example:
+        """The example, for the user's code that shapes the call. Its output then depends on all of the example."""
+        self.setting.read.update(("metadata", "reference"))
+        return example
 
     @property
     def max_output_tokens(self) -> int | None:

@@ -56,7 +56,7 @@ class FunctionTool(Target):
         self.takes_model = self._function.wants_ctx
 
     def invoke(self, example: Example, ctx: Context) -> Any:
-        value = self._mapper(example) if self._mapper else example.input
+        value = self._mapper(ctx.whole(example)) if self._mapper else example.input
         ctx.tool_input = plain(value)
         return self._function.as_tool(value, ctx)
 

@@ -110,7 +110,7 @@ class _Service(Target):
         return {
             "threadId": str(uuid4()),
             "runId": f"eval-run-{uuid4()}",
-            "state": {**(own if isinstance(own, dict) else {}), **example.metadata, "evalCase": example.id},
+            "state": {**(own if isinstance(own, dict) else {}), **ctx.metadata, "evalCase": example.id},
             "tools": [],
             "context": [],
             "forwardedProps": _given(veryfront=about),

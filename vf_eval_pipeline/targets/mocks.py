@@ -18,8 +18,8 @@ def mocks_for(mock_tools: MockTools, example: Example, ctx: Context) -> Mapping[
     """A resolver is given `example` and `repetition`, whichever it names."""
     if isinstance(mock_tools, Mapping):
         return mock_tools
-    offered = {"example": example, "repetition": ctx.repetition}
     names = inspect.signature(mock_tools).parameters
+    offered = {"example": ctx.whole(example) if "example" in names else None, "repetition": ctx.repetition}
     with off_the_clock():
         mocks = mock_tools(**{name: value for name, value in offered.items() if name in names})
     if not isinstance(mocks, Mapping):

@@ -24,9 +24,9 @@ class _Recorded(Target):
         self._key = key
 
     async def invoke(self, example: Example, ctx: Context) -> Any:
-        if self._key not in example.metadata:
+        if self._key not in ctx.metadata:
             raise EvalError(f'The example has no recorded output under the metadata key "{self._key}".')
-        return example.metadata[self._key]
+        return ctx.metadata[self._key]
 
     def result(self, returned: Any, ctx: Context) -> Result:
         return normalized(returned) or super().result(returned, ctx)
