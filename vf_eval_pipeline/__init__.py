@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.platforms.redaction import redact
     from vf_eval_pipeline.runner.api import run_eval, run_eval_async
     from vf_eval_pipeline.store import Store
-    from vf_eval_pipeline.studio.document import create_eval_source_document
+    from vf_eval_pipeline.studio.editing.document import create_eval_source_document
     from vf_eval_pipeline.targets.context import Context
     from vf_eval_pipeline.targets.registry import agent, tool
 
@@ -86,7 +86,7 @@ _HOMES = {
     "platforms.redaction": ["redact"],
     "runner.api": ["run_eval", "run_eval_async"],
     "store": ["Store"],
-    "studio.document": ["create_eval_source_document"],
+    "studio.editing.document": ["create_eval_source_document"],
     "targets.context": ["Context"],
     "targets.registry": ["agent", "tool"],
 }

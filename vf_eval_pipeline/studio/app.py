@@ -11,12 +11,13 @@ from starlette.exceptions import HTTPException
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.secrets import remember_environment
 from vf_eval_pipeline.core.version import VERSION
-from vf_eval_pipeline.studio import api, openapi, pages
+from vf_eval_pipeline.studio import pages
 from vf_eval_pipeline.studio.access import Access
-from vf_eval_pipeline.studio.deps import needs
+from vf_eval_pipeline.studio.api import openapi, routes
+from vf_eval_pipeline.studio.api.runs.runs import Runs
+from vf_eval_pipeline.studio.dependencies import needs
 from vf_eval_pipeline.studio.guard import Guard
-from vf_eval_pipeline.studio.responses import error_response
-from vf_eval_pipeline.studio.runs import Runs
+from vf_eval_pipeline.studio.problems import error_response
 from vf_eval_pipeline.studio.settings import READ
 from vf_eval_pipeline.studio.workspace import Workspace
 
@@ -34,7 +35,7 @@ def create_app(project: str | os.PathLike[str] | None = None, *, token: str, hos
 
     app = FastAPI(title="vf-eval", version=VERSION, openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     app.state.workspace, app.state.runs = workspace, runs
-    app.include_router(api.router)
+    app.include_router(routes.router)
     app.include_router(openapi.router)
     access = Access(workspace.root, workspace.settings, token)
     app.add_middleware(Guard, access=access, hosts=[*hosts, *workspace.settings.allowed_hosts])

@@ -12,8 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vf_eval_pipeline.core.jsonio import nested_deeper_than
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.studio.access import Access, Caller, unauthorized
-from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.responses import error_response
+from vf_eval_pipeline.studio.problems import Problem, error_response
 
 MAX_BODY_BYTES = 2 * MIB
 MAX_BODY_NESTING = 50  # Values become Python source, whose parser has a limit of its own.

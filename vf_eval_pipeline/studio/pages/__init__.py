@@ -1,5 +1,9 @@
 """Studio's pages. They only read: whatever changes the project goes through the eval API."""
 
-from vf_eval_pipeline.studio.pages.routes import router
+from fastapi import APIRouter
 
-__all__ = ["router"]
+from vf_eval_pipeline.studio.pages import form, routes, static_files
+
+router = APIRouter()
+for part in (static_files, form, routes):
+    router.include_router(part.router)

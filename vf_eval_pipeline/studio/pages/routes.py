@@ -1,7 +1,5 @@
-"""Each page's address, and what it shows."""
+"""The pages about evals and their runs: each one's address, and what it shows."""
 
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -11,34 +9,16 @@ from vf_eval_pipeline.analysis.deltas import Tolerances, metric_deltas
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
-from vf_eval_pipeline.reports.templating import TEMPLATES
 from vf_eval_pipeline.stages.baselines import standing
 from vf_eval_pipeline.store import Store
-from vf_eval_pipeline.studio.deps import RunsDep, StoreDep, WorkspaceDep
-from vf_eval_pipeline.studio.evals import full_id
+from vf_eval_pipeline.studio.dependencies import RunsDep, StoreDep, WorkspaceDep
+from vf_eval_pipeline.studio.editing.evals import full_id
 from vf_eval_pipeline.studio.pages import differences, history, records
 from vf_eval_pipeline.studio.pages.paging import PageNumber
 from vf_eval_pipeline.studio.pages.rendering import Render
 from vf_eval_pipeline.targets.resolve import label_of
 
 router = APIRouter()
-
-_STATIC = Path(__file__).with_name("static")
-_FILES = {
-    "studio.css": ("text/css", [TEMPLATES / "report.css", _STATIC / "studio.css"]),
-    "studio.js": ("text/javascript", [_STATIC / "studio.js"]),
-    "form.js": ("text/javascript", [_STATIC / "form.js"]),
-}
-
-
-@cache
-def _static(name: str) -> bytes:
-    return b"".join(path.read_bytes() for path in _FILES[name][1])
-
-
-@router.get("/static/{name}")
-async def static(name: Literal["studio.css", "studio.js", "form.js"]) -> Response:
-    return Response(_static(name), media_type=_FILES[name][0])
 
 
 @router.get("/")
@@ -47,16 +27,6 @@ def evals(render: Render, workspace: WorkspaceDep, store: StoreDep) -> Response:
     rows = [(d.eval_id, d.title, label_of(d), latest.pop(d.eval_id, None)) for d in found.evals]
     gone = [(eval_id, row["name"], row["target"], row) for eval_id, row in sorted(latest.items())]
     return render("evals", rows=rows, gone=gone, failures=found.failures)
-
-
-@router.get("/new")
-def new(render: Render) -> Response:
-    return render("form", eval_id="")
-
-
-@router.get("/edit/{eval_id:path}")
-def edit(eval_id: str, render: Render) -> Response:
-    return render("form", eval_id=full_id(eval_id))
 
 
 @router.get("/evals/{eval_id:path}")

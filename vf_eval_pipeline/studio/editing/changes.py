@@ -7,10 +7,10 @@ from typing import Any
 from vf_eval_pipeline.core.errors import DefinitionError, some_of
 from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.core.text import preview, printable
-from vf_eval_pipeline.studio.catalogue import metric_factories, python_name
-from vf_eval_pipeline.studio.declarations import FIELDS
-from vf_eval_pipeline.studio.models import CreateEval, DatasetBody, MetricBody, UpdateEval
-from vf_eval_pipeline.studio.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
+from vf_eval_pipeline.studio.editing.bodies import CreateEval, DatasetBody, MetricBody, UpdateEval
+from vf_eval_pipeline.studio.editing.catalogue import metric_factories, python_name
+from vf_eval_pipeline.studio.editing.declarations import FIELDS
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
 
 _TARGET_KINDS = ("agent", "tool", "model")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.reports.output import output_file
+from vf_eval_pipeline.studio.editing.sources import Listing, SourceEval, SourceFile
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.sources import Listing, SourceEval, SourceFile
 from vf_eval_pipeline.studio.workspace import LOCK, Workspace
 
 _parsed_once = lru_cache(maxsize=1024)(SourceFile)

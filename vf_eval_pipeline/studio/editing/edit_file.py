@@ -7,10 +7,10 @@ from typing import Any
 
 import libcst as cst
 
-from vf_eval_pipeline.studio.declarations import DEFAULTS, PACKAGE, Declarations
-from vf_eval_pipeline.studio.literals import Shape, call
-from vf_eval_pipeline.studio.revision import Revision, comments_in
-from vf_eval_pipeline.studio.writer import field_shape, kind_of
+from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, PACKAGE, Declarations
+from vf_eval_pipeline.studio.editing.edit_expression import Revision, comments_in
+from vf_eval_pipeline.studio.editing.new_file import field_shape, kind_of
+from vf_eval_pipeline.studio.editing.shapes import Shape, call
 
 
 def edited(source: str, variable: str, changes: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import Protocol
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.project.discovery import LoadFailure
-from vf_eval_pipeline.studio.declarations import Declaration, Declarations
+from vf_eval_pipeline.studio.editing.declarations import Declaration, Declarations
 
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)  # All that Python's parser raises.
 

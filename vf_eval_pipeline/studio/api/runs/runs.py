@@ -11,10 +11,10 @@ from vf_eval_pipeline.core.run import new_run_id
 from vf_eval_pipeline.core.selection import Selection
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.store.catalog import RUN_ID
-from vf_eval_pipeline.studio.dagster_runs import URL_VARIABLE, DagsterRuns
-from vf_eval_pipeline.studio.launcher import Job, Launcher
+from vf_eval_pipeline.studio.api.runs.dagster_runs import URL_VARIABLE, DagsterRuns
+from vf_eval_pipeline.studio.api.runs.launcher import Job, Launcher
+from vf_eval_pipeline.studio.api.runs.processes import Processes
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.processes import Processes
 from vf_eval_pipeline.studio.workspace import Workspace
 
 

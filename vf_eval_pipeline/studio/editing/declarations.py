@@ -11,8 +11,8 @@ from typing import Any, cast, get_args
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.record import Severity, TargetKind
 from vf_eval_pipeline.core.text import preview
-from vf_eval_pipeline.studio.catalogue import metric_factories
-from vf_eval_pipeline.studio.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
+from vf_eval_pipeline.studio.editing.catalogue import metric_factories
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
 
 PACKAGE = "vf_eval_pipeline"
 FIELDS = ("name", "description", "target", "dataset", "repetitions", "tags", "metadata", "metrics")

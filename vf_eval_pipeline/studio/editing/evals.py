@@ -8,15 +8,15 @@ from vf_eval_pipeline.core.errors import NotFoundError, UsageError, suggest
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.project.discovery import shown
-from vf_eval_pipeline.studio.branches import Branch
-from vf_eval_pipeline.studio.document import edit_mode, reasons
-from vf_eval_pipeline.studio.fields import values_of
-from vf_eval_pipeline.studio.models import CreateEval, UpdateEval
+from vf_eval_pipeline.studio.editing.bodies import CreateEval, UpdateEval
+from vf_eval_pipeline.studio.editing.branches import Branch
+from vf_eval_pipeline.studio.editing.changes import values_of
+from vf_eval_pipeline.studio.editing.document import edit_mode, reasons
+from vf_eval_pipeline.studio.editing.new_file import new_source
+from vf_eval_pipeline.studio.editing.sources import Listing, SourceEval, SourceFile, Tree
+from vf_eval_pipeline.studio.editing.working_tree import WorkingTree
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.sources import Listing, SourceEval, SourceFile, Tree
 from vf_eval_pipeline.studio.workspace import LOCK, Workspace
-from vf_eval_pipeline.studio.worktree import WorkingTree
-from vf_eval_pipeline.studio.writer import new_source
 
 
 class BrokenSource(Problem):
@@ -103,7 +103,7 @@ class Evals:
         if why := reasons(found):
             raise _source_only(found.file, "This eval holds code, so it is edited as source.", why)
         assert found.declaration is not None
-        from vf_eval_pipeline.studio.editor import edited
+        from vf_eval_pipeline.studio.editing.edit_file import edited
 
         return edited(found.file.text, found.variable, values_of(body, self._workspace.root, found.declaration.values))
 
@@ -150,7 +150,7 @@ def _without(found: SourceEval | None, file: SourceFile, others: list[SourceEval
     if found is None or found.declaration is None:
         why = reasons(found) if found else {"": "The file does not load in full."}
         raise _source_only(file, f"{file.path} holds other evals too, so remove this one in the source.", why)
-    from vf_eval_pipeline.studio.editor import edited, without
+    from vf_eval_pipeline.studio.editing.edit_file import edited, without
 
     text = without(file.text, found.variable)
     last = others[0]

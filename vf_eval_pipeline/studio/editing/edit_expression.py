@@ -9,7 +9,7 @@ from typing import Any
 import libcst as cst
 from libcst import matchers
 
-from vf_eval_pipeline.studio.literals import STEP, WIDTH, Group, Shape, meaning, render
+from vf_eval_pipeline.studio.editing.shapes import STEP, WIDTH, Group, Shape, meaning, render
 
 _NEWLINE = re.compile(r"\r\n?|\n")
 _NO_SPACE = cst.SimpleWhitespace("")

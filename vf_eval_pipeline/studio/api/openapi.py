@@ -4,10 +4,10 @@ from fastapi import APIRouter, Request
 from fastapi.openapi.utils import get_openapi
 
 from vf_eval_pipeline.core.jsonio import Wire
-from vf_eval_pipeline.studio import api
-from vf_eval_pipeline.studio.deps import WorkspaceDep, needs
-from vf_eval_pipeline.studio.models import ProblemDocument
-from vf_eval_pipeline.studio.responses import PROBLEM_TYPE
+from vf_eval_pipeline.studio.api import routes
+from vf_eval_pipeline.studio.api.documents import ProblemDocument
+from vf_eval_pipeline.studio.dependencies import WorkspaceDep, needs
+from vf_eval_pipeline.studio.problems import PROBLEM_TYPE
 from vf_eval_pipeline.studio.settings import READ
 
 router = APIRouter()
@@ -28,7 +28,7 @@ _PROBLEMS = {
 
 @router.get("/openapi.json", dependencies=[needs(READ)])
 def describe_api(request: Request, workspace: WorkspaceDep) -> Wire:
-    document = get_openapi(title="vf-eval eval API", version=request.app.version, routes=api.router.routes)
+    document = get_openapi(title="vf-eval eval API", version=request.app.version, routes=routes.router.routes)
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]  # A wrong request gets a problem, with 400.
     problem = ProblemDocument.model_json_schema(ref_template=_SCHEMAS + "{model}")

@@ -11,8 +11,8 @@ from vf_eval_pipeline.core.errors import DefinitionError, describe
 from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.core.record import Severity
 from vf_eval_pipeline.datasets.source import Source
-from vf_eval_pipeline.studio.catalogue import metric_factories
-from vf_eval_pipeline.studio.literals import Shape, call, flat, listed, literal
+from vf_eval_pipeline.studio.editing.catalogue import metric_factories
+from vf_eval_pipeline.studio.editing.shapes import Shape, call, flat, listed, literal
 
 Spelling = Callable[[str], str]  # How a file writes one of the package's names, such as `metrics`.
 JUDGE = "judge"  # As data, this option holds the keywords of the LLM judge that has the metric's name.

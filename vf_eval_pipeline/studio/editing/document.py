@@ -9,11 +9,11 @@ from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.project import Project
-from vf_eval_pipeline.studio.catalogue import camel_case
-from vf_eval_pipeline.studio.declarations import DEFAULTS, FIELDS, FUNCTIONS
+from vf_eval_pipeline.studio.editing.catalogue import camel_case
+from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, FIELDS, FUNCTIONS
+from vf_eval_pipeline.studio.editing.sources import SourceEval, SourceFile
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
 from vf_eval_pipeline.studio.settings import CAPABILITIES, RUN, Capability
-from vf_eval_pipeline.studio.sources import SourceEval, SourceFile
-from vf_eval_pipeline.studio.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
 from vf_eval_pipeline.targets.resolve import label_of
 
 

@@ -7,7 +7,7 @@ from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.names import job_name, slug
 from vf_eval_pipeline.net.http import async_client, send_sync
-from vf_eval_pipeline.studio.launcher import Job
+from vf_eval_pipeline.studio.api.runs.launcher import Job
 from vf_eval_pipeline.studio.problems import Problem
 from vf_eval_pipeline.studio.workspace import Workspace
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from vf_eval_pipeline.core.record import TargetKind
-from vf_eval_pipeline.studio.declarations import DEFAULTS, PACKAGE
-from vf_eval_pipeline.studio.literals import Shape, call, listed, literal, render
-from vf_eval_pipeline.studio.specs import Spelling
+from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, PACKAGE
+from vf_eval_pipeline.studio.editing.shapes import Shape, call, listed, literal, render
+from vf_eval_pipeline.studio.editing.specs import Spelling
 
 VARIABLE = "evaluation"
 _ORDER = ("name", "description", "target", "dataset", "metrics", "repetitions", "tags", "metadata")

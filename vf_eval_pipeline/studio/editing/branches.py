@@ -10,8 +10,8 @@ from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, UsageEr
 from vf_eval_pipeline.core.text import preview, printable
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import LoadFailure, shown
+from vf_eval_pipeline.studio.editing.sources import UNPARSABLE, Listing, SourceEval, SourceFile
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.sources import UNPARSABLE, Listing, SourceEval, SourceFile
 
 _AUTHOR = {
     f"GIT_{role}_{key}": value

@@ -12,12 +12,12 @@ from typing import Any
 from vf_eval_pipeline.core.errors import describe
 from vf_eval_pipeline.core.jsonio import decode, encode
 from vf_eval_pipeline.studio.access import JWT_SECRET_VARIABLE, TOKEN_VARIABLE
-from vf_eval_pipeline.studio.launcher import Job
+from vf_eval_pipeline.studio.api.runs.launcher import Job
 from vf_eval_pipeline.studio.problems import Problem
 
 MAX_WAITING = 100
 _REMEMBERED = 1000
-_COMMAND = [sys.executable, "-P", "-m", "vf_eval_pipeline.studio.child"]
+_COMMAND = [sys.executable, "-P", "-m", "vf_eval_pipeline.studio.api.runs.child"]
 
 
 class Processes:

@@ -7,8 +7,8 @@ from fastapi import Depends, Request
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.access import Caller
+from vf_eval_pipeline.studio.api.runs.runs import Runs
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.runs import Runs
 from vf_eval_pipeline.studio.settings import Capability
 from vf_eval_pipeline.studio.workspace import Workspace
 

@@ -1,0 +1,1 @@
+"""Starting runs and following them, as child processes or in Dagster."""

@@ -1,0 +1,1 @@
+"""Eval files as data: finding them, reading what they declare, and changing their source."""
