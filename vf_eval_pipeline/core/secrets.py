@@ -1,29 +1,88 @@
-"""Keeps keys and tokens out of error texts, which often echo a request."""
+"""Keeps keys and tokens out of what we store and show. Errors often echo a request, and outputs can too."""
 
+import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
 
 MASK = "***"
 _SHORTEST = 8  # Masking a shorter value would mangle ordinary words.
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_ID)?$", re.I)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = re.compile(
+    r"(api|access|secret|private)?key|apikeys|pat|pass|authorization|cookie|credentials?"
+    r"|[a-z]*(apikey|token|secret|password|passwd|passphrase)"
+)
+# With one of these before or after the word, the name is a setting: MAX_TOKEN, sort_key, TOKEN_URL, API_KEY_FILE.
+_SETTING_BEFORE = re.compile(r"max|min|sort|cache|partition|metadata|answer|input|output|stop|eos|bos|pad")
+_SETTING_AFTER = re.compile(
+    r"limit|budget|count|length|size|ttl|rate|score|threshold|file|path|dir|url|uri|endpoint"
+    r"|name|header|field|column|prefix|type|mode|enabled|error"
+)
+
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^\s/]*@")
-_BEARER = re.compile(r"\b(Bearer )[\w.~+/=-]{16,}")
+_SCHEME = re.compile(r"\b(Bearer )[\w.~+/=-]{16,}")
+_QUERY = re.compile(r"(?<=[?&])(?P<before>(?P<name>[\w.-]{1,64})=)(?P<value>[^\s&#\"'\\<>)]+)")
+# As in `x-api-key: V`, `"api_key": "V"`, `token=V` and `(b'authorization', b'Basic V')`.
+_LABELLED = re.compile(
+    r"(?<![\w-])(?P<before>(?P<name>[\w-]{0,40}?(?:key|token|secret|pass|pat|auth|cookie|credential)[\w-]{0,40}+)"
+    r"""(?:\\?["']? ?[:=] ?|["'], ?)(?:b?\\?["'])?(?:(?:Basic|Bearer|Token) )?)(?P<value>[\w.~+/=%-]{8,})""",
+    re.I,
+)
 
 _known: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header or argument of this name holds a credential.
+
+    True for `GITHUB_PAT`, `OPENAI_KEY_PROD` and `x-api-key`; false for `max_tokens`, `KEYWORDS` and `TOKEN_URL`.
+    """
+    words = [word.lower() for word in _WORD.findall(name)]
+    return words[-1:] == ["auth"] or any(
+        _SECRET_WORD.fullmatch(word)
+        and not (at and _SETTING_BEFORE.fullmatch(words[at - 1]))
+        and not any(map(_SETTING_AFTER.fullmatch, words[at + 1 :]))
+        and (word != "pass" or 0 < at == len(words) - 1)
+        for at, word in enumerate(words)
+    )
+
+
 def remember(*values: str | None) -> None:
-    """Mask these values in every later message."""
+    """Mask these values in every later message, also where a URL spells them."""
     global _known
-    fresh = {value for value in values if value and len(value) >= _SHORTEST}
-    _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
+    fresh = {value.strip() for value in values if value and len(value.strip()) >= _SHORTEST}.difference(_known)
+    if fresh:
+        raw = [value.encode(errors="replace") for value in fresh]
+        fresh.update(*((quote(value), quote(value, safe=""), quote_plus(value)) for value in raw))
+        _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:
-    remember(*(value for name, value in environ.items() if _SECRET_NAME.search(name)))
+    remember(*(environ.get(name) for name in list(environ) if is_secret_name(name)))
 
 
 def mask(text: str) -> str:
+    """A message without the keys that we know, or that it labels as keys."""
+    remember_environment(os.environ)  # A target may set its key while it runs.
     for secret in _known:
         text = text.replace(secret, MASK)
-    return _BEARER.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+    text = _SCHEME.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+    return _LABELLED.sub(_labelled, _QUERY.sub(_in_query, text))
+
+
+def _in_query(found: re.Match[str]) -> str:
+    signs = found["name"].lower().endswith(("sig", "signature"))
+    return found["before"] + MASK if signs or is_secret_name(found["name"]) else found[0]
+
+
+def _labelled(found: re.Match[str]) -> str:
+    name, value = found["name"], found["value"]
+    prose = name.lower() in ("key", "token") and _is_word(value)  # As in "missing key: customer_id".
+    return found["before"] + MASK if is_secret_name(name) and not prose and not value.isdigit() else found[0]
+
+
+def _is_word(value: str) -> bool:
+    return len(value) < 16 and value.replace("_", "").isalpha()

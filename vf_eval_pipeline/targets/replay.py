@@ -21,12 +21,12 @@ class _Recorded(Target):
     label = "agent:recorded"
 
     def __init__(self, key: str) -> None:
-        self._key = key
+        self._field = key
 
     async def invoke(self, example: Example, ctx: Context) -> Any:
-        if self._key not in ctx.metadata:
-            raise EvalError(f'The example has no recorded output under the metadata key "{self._key}".')
-        return ctx.metadata[self._key]
+        if self._field not in ctx.metadata:
+            raise EvalError(f'The example has no recorded output under the metadata key "{self._field}".')
+        return ctx.metadata[self._field]
 
     def result(self, returned: Any, ctx: Context) -> Result:
         return normalized(returned) or super().result(returned, ctx)

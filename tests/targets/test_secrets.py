@@ -1,0 +1,45 @@
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from vf_eval_pipeline.core.secrets import is_secret_name, mask
+
+SECRET = "GITHUB_PAT OPENAI_KEY_PROD api_key authorization x-api-key apiKey PGPASSWORD _token AWS_ACCESS_KEY_ID DB_PASS"
+SETTINGS = (
+    "max_tokens MAX_OUTPUT_TOKENS TOKENIZERS_PARALLELISM PATH KEYWORDS PWD MONKEY TOKEN_LIMIT sort_key "
+    "MLFLOW_OAUTH_TOKEN_URL SSH_AUTH_SOCK min_pass_rate KeyError PATTERN author"
+)
+
+
+def test_names_of_credentials_are_told_from_names_of_settings():
+    assert list(filter(is_secret_name, f"{SECRET} {SETTINGS}".split())) == SECRET.split()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "GET https://example.test/v1?alt=json&key=@ failed",
+        "https://example.test/blob?sv=1&sig=@",
+        "Headers: x-api-key: @",
+        "{'x-api-key': '@', 'accept': 'json'}",
+        "[(b'x-goog-api-key', b'@')]",
+        "Authorization: Basic @",
+        "Client(api_key='@')",
+        json.dumps({"body": json.dumps({"access_token": "@"})}),
+    ],
+)
+def test_a_key_that_an_error_labels_is_masked_though_we_never_saw_it(form):
+    assert mask(form.replace("@", "Zq81-unseen-77aB")) == form.replace("@", "***")
+
+
+@pytest.mark.parametrize(
+    "text", ["KeyError: 'customer_id'", "missing key: customer_id", "max_tokens=12800000", "/search?q=monkey&page=2"]
+)
+def test_an_ordinary_message_stays_whole(text):
+    assert mask(text) == text
+
+
+def test_a_key_is_masked_as_soon_as_it_is_set_and_as_a_url_spells_it(monkeypatch):
+    monkeypatch.setenv("OPENAI_KEY_PROD", key := "a+b/c=d e-51377")
+    assert mask(f"{key} {quote(key)} {quote(key, safe='')} {quote_plus(key)}") == "*** *** *** ***"
