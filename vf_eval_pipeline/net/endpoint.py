@@ -16,7 +16,7 @@ _QUERY_SECRET = re.compile(r"((?:password|passwd|pwd|secret|token|key)=)[^&;]*",
 
 
 def check_endpoint(value: str | None, setting: str) -> None:
-    """Accepts TLS, cleartext to loopback, local stores and paths, `databricks`, and no value at all."""
+    """Accepts TLS, cleartext to loopback, local stores and paths, Databricks profiles, and no value at all."""
     if value and (fault := _fault(value.strip())):
         raise UnsafeEndpointError(f'{setting} is "{shown(value)}", which {fault}')
 
@@ -51,7 +51,7 @@ def _fault(value: str) -> str | None:
             return None
         return "has no scheme that says how data would travel. Write it out, as in http://localhost:5000."
     scheme = match[1].lower()
-    if scheme in ("file", "sqlite"):
+    if scheme in ("file", "sqlite", "databricks"):
         return None
     if scheme not in ("https", "wss", "http", "ws"):
         return f"has a scheme that is not known to be encrypted ({scheme}). Use https://, or a local path."
