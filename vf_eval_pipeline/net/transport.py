@@ -52,7 +52,7 @@ class Transport:
             for name in set(request.headers) - _HARMLESS:
                 del request.headers[name]
         connections = _by_loop.get(asyncio.get_running_loop()) or await _Connections.open()
-        return await connections.to(self._library, _proxy_for(url.host)).handle_async_request(request)
+        return await connections.to(self._library, proxy_for(url.host, url.port)).handle_async_request(request)
 
     async def __aenter__(self) -> "Transport":
         return self
@@ -65,18 +65,26 @@ class Transport:
 
 
 @lru_cache(maxsize=256)
-def _proxy_for(host: str) -> str | None:
-    if is_loopback(host) or proxy_bypass(host):
-        return None
+def proxy_for(host: str, port: int | None) -> str | None:
+    """The proxy that the environment names for an HTTPS server. Loopback never has one."""
     proxies = getproxies()
-    proxy = proxies.get("https") or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if is_loopback(host) or not (proxy := proxies.get("https") or proxies.get("all")):
+        return None
+    # aiohttp and httpx read no networks in NO_PROXY. requests does, but a port only after a name.
+    from requests.utils import should_bypass_proxies
+
+    address = f"{f'[{host}]' if ':' in host else host}:{port or 443}"
+    if should_bypass_proxies(f"https://{address}", None) or proxy_bypass(address):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache
-def _tls(library: ModuleType) -> SSLContext:
-    context: SSLContext = library.create_ssl_context()
-    return context
+def _tls() -> SSLContext:
+    """What the model SDKs trust: SSL_CERT_FILE or SSL_CERT_DIR, or else the operating system's certificates."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 class _Connections:
@@ -96,7 +104,7 @@ class _Connections:
         if (library, proxy) not in self._pools:
             adapter = import_module("httpx_aiohttp.httpx2" if library.__name__ == "httpx2" else "httpx_aiohttp")
             self._pools[library, proxy] = adapter.AiohttpTransport(
-                verify=_tls(library), proxy=proxy and library.Proxy(proxy), limits=library.Limits(max_connections=None)
+                verify=_tls(), proxy=proxy and library.Proxy(proxy), limits=library.Limits(max_connections=None)
             )
         return self._pools[library, proxy]
 
