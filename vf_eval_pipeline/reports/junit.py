@@ -15,18 +15,24 @@ class Case(NamedTuple):
     name: str
     failures: Sequence[tuple[str, str]] = ()  # Each a message and a body.
     seconds: float = 0.0
+    errored: bool = False  # It did not get as far as an answer.
 
 
 class Suite(NamedTuple):
     name: str
     classname: str
     tests: int
-    failures: int
+    failures: int  # Without the errors.
     cases: Iterable[Case]
+    errors: int = 0
+    seconds: float = 0.0
 
 
 def report_suite(report: Report, extra: Sequence[Case] = (), name: str | None = None) -> Suite:
-    """A case for each record, and one for each reason that fails the run but no record."""
+    """A case for each record, and one for each reason that fails the run but no record.
+
+    CI systems merge cases whose class and name are the same, so the class names the model too.
+    """
     unmeasured = [
         Case(row.title, [(f"{row.name} failed", "It was skipped on every record, so it checked nothing.")])
         for row in report.summary.unmeasured_gates
@@ -39,11 +45,14 @@ def report_suite(report: Report, extra: Sequence[Case] = (), name: str | None = 
                 (message := f"{r.name} failed", r.explanation or (dumps(r.evidence) if r.evidence else message))
                 for r in record.failures
             ]
-            yield Case(f"{record.example_id}#{record.repetition}", failures, record.duration_ms / 1000)
+            yield Case(f"{record.example_id}#{record.repetition}", failures, record.duration_ms / 1000, record.errored)
         yield from added
 
-    failed = report.summary.failed + sum(bool(case.failures) for case in added)
-    return Suite(name or report.eval_id, report.eval_id, len(report.records) + len(added), failed, cases())
+    summary, title = report.summary, name or " ".join(filter(None, [report.eval_id, report.model]))
+    errors = summary.errors + sum(case.errored for case in added)
+    failures = summary.failed + sum(bool(case.failures) for case in added) - errors
+    tests = len(report.records) + len(added)
+    return Suite(title, title, tests, failures, cases(), errors, summary.duration.total_ms / 1000)
 
 
 def write_junit(path: Path, suites: Suite | Sequence[Suite]) -> None:
@@ -57,19 +66,30 @@ def _text(value: str) -> str:
     return escape(printable(value))
 
 
+def _totals(suites: Sequence[Suite]) -> str:
+    counts = (f'{name}="{sum(getattr(suite, name) for suite in suites)}"' for name in ("tests", "failures", "errors"))
+    return f'{" ".join(counts)} time="{sum(suite.seconds for suite in suites):.3f}"'
+
+
 def _suites(suites: Sequence[Suite]) -> Iterator[str]:
-    tests, failures = sum(suite.tests for suite in suites), sum(suite.failures for suite in suites)
-    yield f'<testsuites tests="{tests}" failures="{failures}" skipped="0">\n'
+    yield f"<testsuites {_totals(suites)}>\n"
     for suite in suites:
         yield from _suite(suite)
     yield "</testsuites>\n"
 
 
 def _suite(suite: Suite) -> Iterator[str]:
-    yield f'<testsuite name="{_text(suite.name)}" tests="{suite.tests}" failures="{suite.failures}" skipped="0">\n'
+    yield f'<testsuite name="{_text(suite.name)}" {_totals([suite])} skipped="0">\n'
     classname = _text(suite.classname)
     for case in suite.cases:
-        failures = "".join(f'\n    <failure message="{_text(m)}">{_text(body)}</failure>' for m, body in case.failures)
-        ending = f">{failures}\n  </testcase>" if failures else "/>"
+        ending = f">\n    {_problem(case)}\n  </testcase>" if case.failures else "/>"
         yield f'  <testcase classname="{classname}" name="{_text(case.name)}" time="{case.seconds:.3f}"{ending}\n'
     yield "</testsuite>\n"
+
+
+def _problem(case: Case) -> str:
+    """One element holds every reason, since most CI systems read only a case's first."""
+    tag, message = "error" if case.errored else "failure", "; ".join(message for message, _ in case.failures)
+    bodies = [body if len(case.failures) == 1 else f"{title}: {body}" for title, body in case.failures]
+    body = "\n".join(bodies)
+    return f'<{tag} message="{_text(message)}">{_text(body)}</{tag}>'

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from vf_eval_pipeline.core.jsonio import Wire, encode_lines
-from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.report import SCHEMA_VERSION, Report
 from vf_eval_pipeline.reports import facts, markdown
 from vf_eval_pipeline.reports.junit import Case, Suite, write_junit
 from vf_eval_pipeline.reports.output import output_file, write_text
@@ -48,6 +48,7 @@ def suite_document(run_id: str, started_at: str, ended_at: str, entries: Sequenc
     passed = sum(entry.status == "passed" for entry in entries)
     return {
         "kind": "eval-suite-summary",
+        "schemaVersion": SCHEMA_VERSION,
         "runId": run_id,
         "startedAt": started_at,
         "endedAt": ended_at,
@@ -76,9 +77,21 @@ def write_suite(folder: Path, document: Wire, entries: Sequence[SuiteEntry], jun
         ),
     )
     if junit:
-        cases = [
-            Case(e.eval_id, [(f"{e.eval_id} {e.status}", "\n".join(e.problems))] * bool(e.problems)) for e in entries
-        ]
-        write_junit(junit, [Suite("veryfront eval suite", "eval", len(cases), document["failed"], cases)])
+        write_junit(junit, [_junit_suite(entries)])
         files["junit"] = junit
     return {"directory": str(folder), **{name: str(path) for name, path in files.items()}}
+
+
+def _junit_suite(entries: Sequence[SuiteEntry]) -> Suite:
+    """A case for each eval. Its time is that of its calls, as in the eval's own JUnit file."""
+    cases = [
+        Case(
+            entry.eval_id,
+            [(f"{entry.eval_id} {entry.status}", "\n".join(entry.problems))] if entry.problems else [],
+            entry.report.summary.duration.total_ms / 1000 if entry.report else 0,
+            errored=entry.status == "error",
+        )
+        for entry in entries
+    ]
+    failures, errors = (sum(entry.status == status for entry in entries) for status in ("failed", "error"))
+    return Suite("veryfront eval suite", "eval", len(cases), failures, cases, errors, sum(c.seconds for c in cases))
