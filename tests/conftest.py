@@ -23,6 +23,7 @@ for name in list(filter(_OUTSIDE.match, os.environ)):
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
+    LANGSMITH_CONFIG_FILE=os.devnull,
     DAGSTER_DISABLE_TELEMETRY="1",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     AWS_EC2_METADATA_DISABLED="true",

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import count
 
 import pytest
 import yaml
@@ -83,3 +84,25 @@ def test_langfuse_gets_the_attribute_names_that_its_own_sdk_sends():
     sent = {name for row in service.kept.rows.values() for name in row}
     sent.remove("langfuse.experiment.dataset.id")  # The SDK sends this only for a hosted dataset.
     assert len(sent) >= 10 and [name for name in sent if f'"{name}' not in captured] == []
+
+
+@pytest.mark.parametrize("requests_taken", [0, 1, 2, 99])
+def test_langfuse_gets_each_score_once_when_an_export_is_repeated_on_a_later_day(project, requests_taken):
+    def breaking_off(request):
+        if request.path == "/api/public/scores" and next(counter) >= requests_taken:
+            return 403, {}, {}
+        return service.kept(request)
+
+    with Stub(breaking_off) as service:
+        service.kept, counter = Langfuse(), count()
+        report = exported(service, examples=200)
+        assert report.exports[0].ok == (requests_taken == 99)
+        service.answer, service.kept.day = service.kept, 1
+        run_sync(Langfuse.exporter(service.url).export(report, platforms.ExportContext()))
+    assert len(service.kept.scores) == len({name for name, _ in service.kept.scores}) == 200 * 3 * 2 + 1
+
+
+def test_a_langfuse_that_cannot_list_scores_still_gets_them():
+    with Stub(lambda request: (404, {}, {}) if "/v3/" in request.path else service.kept(request)) as service:
+        service.kept = Langfuse()
+        assert exported(service).exports[0].ok and len(service.kept.scores) == 7

@@ -62,6 +62,28 @@ def test_pulled_outputs_are_scored_as_they_are(service):
     assert "gold" not in pulled[0].metadata and pulled[0].input == {"q": 1}
 
 
+@pytest.mark.parametrize(
+    ("stored", "reference"),
+    [
+        ({"gold.city": "Paris", "gold.where.zip": 75001}, {"city": "Paris", "where": {"zip": 75001}}),
+        ({"gold.essay": "x" * 300}, {"essay": "x" * 300}),
+        ({"gold.a": 1, "gold.a.b": 2}, {"a": 1, "a.b": 2}),
+        ({"gold": {"city": "Paris"}}, {"city": "Paris"}),
+        ({"gold": "Paris", "attributes.langfuse.trace.metadata.gold": "Paris"}, "Paris"),
+        ({"gold.a": 1, "attributes.langfuse.observation.metadata": '{"gold": {"a": 1}}'}, {"a": 1}),
+    ],
+)
+def test_an_answer_key_that_langfuse_flattened_is_rebuilt_and_hidden(service, stored, reference):
+    def cut_short(request):
+        whole = request.query["expandMetadata"].split(",")
+        metadata = {k: v[:200] if isinstance(v, str) and k not in whole else v for k, v in stored.items()}
+        return {"data": [{"traceId": "t", "input": "q", "metadata": {**metadata, "golden.tier": "pro"}}]}
+
+    service.answer = cut_short
+    [example] = Langfuse.exporter(service.url).pull_traces({"source": "traces", "expected_metadata_key": "gold"})
+    assert (example.reference, example.metadata) == (reference, {"golden.tier": "pro"})
+
+
 def test_the_command_writes_a_dataset_and_overwrites_none(service, project):
     env = {"LANGFUSE_HOST": service.url, "LANGFUSE_PUBLIC_KEY": "pk", "LANGFUSE_SECRET_KEY": "sk-123456789"}
     for code in (0, 2):

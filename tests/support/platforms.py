@@ -9,7 +9,7 @@ class Langfuse:
     writes = "/api/public/otel/v1/traces"
 
     def __init__(self):
-        self.rows, self.scores = {}, {}
+        self.rows, self.scores, self.day = {}, {}, 0
 
     @staticmethod
     def exporter(url):
@@ -19,8 +19,13 @@ class Langfuse:
         if request.path == "/api/public/projects":
             return {"data": [{"id": "p1"}]}
         if request.path == "/api/public/scores":
-            self.scores |= {score["id"]: score for score in request.body}
+            # The server stamps each score itself, and one replaces another only within a day.
+            self.scores |= {(score["id"], self.day): score for score in request.body}
             return {}
+        if request.path == "/api/public/v3/scores":
+            asked = request.query["id"].split(",")
+            found = [name for name in asked if any((name, day) in self.scores for day in range(self.day + 1))]
+            return {"data": [{"id": name} for name in found[: int(request.query.get("limit", 50))]], "meta": {}}
         assert request.path == self.writes
         for span in request.body["resourceSpans"][0]["scopeSpans"][0]["spans"]:
             said = {pair["key"]: pair["value"]["stringValue"] for pair in span["attributes"]}

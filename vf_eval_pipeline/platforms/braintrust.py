@@ -11,11 +11,12 @@ from urllib.parse import quote
 
 import httpx
 
-from vf_eval_pipeline.core.errors import EvalError, NotFoundError
+from vf_eval_pipeline.core.errors import EvalError, NotFoundError, suggest
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.record import Example, Record
 from vf_eval_pipeline.core.report import Receipt, Report
+from vf_eval_pipeline.net.endpoint import check_url
 from vf_eval_pipeline.net.http import async_client, send, send_sync
 from vf_eval_pipeline.platforms import sending
 from vf_eval_pipeline.platforms.context import ExportContext
@@ -27,7 +28,13 @@ logger = logging.getLogger(__name__)
 
 
 class Braintrust:
-    """The key comes from BRAINTRUST_API_KEY. By default the project is named after the eval project."""
+    """The key comes from BRAINTRUST_API_KEY. By default the project is named after the eval project.
+
+    Without `api_url` or BRAINTRUST_API_URL, the key logs in to learn where its organization keeps its data.
+
+    Example:
+        run_eval("support", platform=platforms.Braintrust("shop", "nightly"))
+    """
 
     def __init__(
         self,
@@ -40,17 +47,41 @@ class Braintrust:
         id: str = "braintrust",
     ) -> None:
         self.id, self._project, self._experiment, self._metadata = id, project, experiment, metadata or {}
-        self._url = sending.endpoint(api_url, "api_url", ["BRAINTRUST_API_URL"], "https://api.braintrust.dev")
-        self._key = api_key
-        sending.announce(logger, "Braintrust", self._url)
+        self._url = sending.endpoint(api_url, "api_url", ["BRAINTRUST_API_URL"])
+        self._app = (os.environ.get("BRAINTRUST_APP_URL") or "https://www.braintrust.dev").rstrip("/")
+        if not self._url:
+            check_url(self._app, "BRAINTRUST_APP_URL")
+        self._key, self._org = api_key, os.environ.get("BRAINTRUST_ORG_NAME")
+        sending.announce(logger, "Braintrust", self._url or self._app)
+
+    def preflight(self) -> str:
+        return sending.needed(self._key, "BRAINTRUST_API_KEY")
+
+    def _connect(self, url: str, setting: str) -> httpx.AsyncClient:
+        headers = {"authorization": f"Bearer {self.preflight()}"}
+        return async_client(url, setting=setting, headers=headers, timeout_s=sending.SILENCE_S)
+
+    @cached_property
+    def _organization(self) -> Wire:
+        """Its `api_url` and `name`. As in Braintrust's SDK, it is the key's first unless one is named."""
+        if self._url:
+            return {"api_url": self._url, "name": self._org}
+        reply = send_sync(self._connect(self._app, "BRAINTRUST_APP_URL"), "POST", "/api/apikey/login", resend=True)
+        known: dict[str, Wire] = {org["name"]: org for org in answer(reply, "org_info")}
+        name = self._org or next(iter(known), "")
+        if name not in known:
+            raise NotFoundError(f'The Braintrust key belongs to no organization "{name}". {suggest(name, known)}')
+        if not known[name].get("api_url"):
+            raise EvalError(f'Braintrust gives no address for the organization "{name}". Set BRAINTRUST_API_URL.')
+        return known[name]
 
     @cached_property
     def _client(self) -> httpx.AsyncClient:
-        headers = {"authorization": f"Bearer {sending.needed(self._key, 'BRAINTRUST_API_KEY')}"}
-        return async_client(self._url, headers=headers, timeout_s=sending.SILENCE_S)
+        return self._connect(self._organization["api_url"], "The address of the Braintrust organization")
 
-    def preflight(self) -> object:
-        return self._client
+    @property
+    def _in_organization(self) -> Wire:
+        return {"org_name": name} if (name := self._organization["name"]) else {}
 
     async def _made(self, kind: str, **body: Any) -> Wire:
         """Braintrust answers a known name with the object that has it, so this can be sent twice."""
@@ -59,7 +90,8 @@ class Braintrust:
         return made
 
     async def export(self, report: Report, context: ExportContext) -> Receipt:
-        project = await self._made("project", name=self._project or context.project_reference or report.eval_id)
+        title = self._project or context.project_reference or report.eval_id
+        project = await self._made("project", name=title, **self._in_organization)
         name = self._experiment or sending.run_name(report)
         body = {"project_id": project["id"], "metadata": {**self._metadata, **sending.about(report, context)}}
         experiment = await self._made("experiment", name=name, **body)
@@ -79,14 +111,13 @@ class Braintrust:
         return Receipt(experiment["id"], await self._link(project, experiment), {"experiment": experiment["name"]})
 
     async def _link(self, project: Wire, experiment: Wire) -> str:
-        app = (os.environ.get("BRAINTRUST_APP_URL") or "https://www.braintrust.dev").rstrip("/")
         with suppress(EvalError, KeyError):
             reply = await send(self._client, "GET", f"/v1/organization/{project['org_id']}", resend=False)
             org, name, title = (
                 quote(text, safe="") for text in (answer(reply, "name"), project["name"], experiment["name"])
             )
-            return f"{app}/app/{org}/p/{name}/experiments/{title}"
-        return f"{app}/app/object?object_type=experiment&object_id={experiment['id']}"
+            return f"{self._app}/app/{org}/p/{name}/experiments/{title}"
+        return f"{self._app}/app/object?object_type=experiment&object_id={experiment['id']}"
 
     def pull_traces(self, config: Mapping[str, Any] | None = None, filter: str | None = None) -> Pulled:
         """A project's logs, newest first. `filter` is a BTQL condition, which Braintrust applies."""
@@ -99,7 +130,8 @@ class Braintrust:
     def _project_id(self, name: str | None) -> str:
         if not name:
             raise PullError('Name the project, as {"project": NAME}.')
-        reply = send_sync(self._client, "GET", "/v1/project", params={"project_name": name}, resend=True)
+        query = {"project_name": name, **self._in_organization}
+        reply = send_sync(self._client, "GET", "/v1/project", params=query, resend=True)
         if not answer(reply, "objects"):
             raise NotFoundError(f'Braintrust has no project "{name}".')
         return str(answer(reply, "objects", 0, "id"))

@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import httpx
 
 from vf_eval_pipeline.core.errors import EvalError
-from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.jsonio import Wire, dumps, encode
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Receipt, Report
 from vf_eval_pipeline.core.text import preview
+from vf_eval_pipeline.net.faults import status_of
 from vf_eval_pipeline.net.http import HttpError, async_client, send
 from vf_eval_pipeline.platforms import langfuse_pull, sending
 from vf_eval_pipeline.platforms.context import ExportContext
@@ -23,6 +25,8 @@ from vf_eval_pipeline.store.catalog import epoch_ms
 logger = logging.getLogger(__name__)
 
 _JSON = {"content-type": "application/json"}
+_SCORE_BATCH = (1000, 900_000)  # Scores, and bytes.
+_LISTED = 100  # The most scores that one listing gives.
 _SPANS = b'{"resourceSpans":[{"resource":{"attributes":[]},"scopeSpans":[{"scope":{"name":"vf-eval"},"spans":%b}]}]}'
 
 
@@ -65,13 +69,13 @@ class Langfuse:
         return langfuse_pull.pull(lambda: self._client, config, filter)
 
     async def export(self, report: Report, context: ExportContext) -> Receipt:
-        """Every id follows from the run, so sending anything twice only replaces it."""
+        """Every id follows from the run, so a trace that is sent twice is only replaced."""
         project = answer(await send(self._client, "GET", "/projects", resend=True), "data", 0, "id")
         name = self._experiment or sending.run_name(report)
         metadata = {**self._metadata, **sending.about(report, context)}
         experiment = _Experiment(report, name, self._description, metadata)
         await sending.each(batched(map(experiment.span, report.records), 1000, 3 * MIB), self._send_spans)
-        await sending.each(batched(experiment.scores(), 1000, 900_000), self._send_scores)
+        await self._send_missing_scores(experiment)
         return Receipt(experiment.id, f"{self._host}/project/{project}/experiments/results?baseline={experiment.id}")
 
     async def _send_spans(self, spans: list[bytes]) -> None:
@@ -80,6 +84,40 @@ class Langfuse:
         partly = reply.content.startswith(b"{") and answer(reply).get("partialSuccess")
         if partly and int(partly.get("rejectedSpans", 0)):
             raise EvalError(f"Langfuse rejected some traces: {preview(reply.text, 400)}")
+
+    async def _send_missing_scores(self, experiment: "_Experiment") -> None:
+        """Langfuse dates a score by its arrival, and keeps two of one id if their days differ.
+
+        One score goes before all others and one after, so a single question tells how far an earlier export got.
+        """
+        scores, last = experiment.record_scores(), experiment.run_score()
+        first = next(scores, last)
+        held = await self._held([first, last])
+        if last["id"] in held:
+            return
+
+        async def send_missing(batch: list[Wire]) -> None:
+            known = await self._held(batch)
+            for missing in batched((score for score in batch if score["id"] not in known), *_SCORE_BATCH):
+                await self._send_scores(missing)
+
+        if first["id"] in held:
+            await sending.each(iter(lambda: list(islice(scores, _LISTED)), []), send_missing)
+        else:
+            await self._send_scores([encode(first)])
+            await sending.each(batched(scores, *_SCORE_BATCH), self._send_scores)
+        await self._send_scores([encode(last)])
+
+    async def _held(self, scores: list[Wire]) -> set[str]:
+        """The ids of those that Langfuse has. If it cannot say, a second copy is better than none."""
+        query = {"id": ",".join(score["id"] for score in scores), "limit": _LISTED}
+        try:
+            reply = await send(self._client, "GET", "/v3/scores", params=query, resend=True)
+            return {score["id"] for score in answer(reply, "data")}
+        except EvalError as error:
+            if status_of(error) != 404:  # Older servers have no such listing.
+                logger.warning("Langfuse did not say which scores it has, so they are all sent. %s", error)
+            return set()
 
     async def _send_scores(self, scores: list[bytes]) -> None:
         if self._takes_arrays:
@@ -151,7 +189,7 @@ class _Experiment:
             "attributes": self._shared + _attributes(own),
         }
 
-    def scores(self) -> Iterator[Wire]:
+    def record_scores(self) -> Iterator[Wire]:
         report, names = self._report, sending.ScoreNames(self._report.summary.metrics)
         shared = {"timestamp": report.ended_at}
         for record in report.records:
@@ -168,4 +206,7 @@ class _Experiment:
                         **comment,
                         **where,
                     }
-        yield {"id": self.id, "datasetRunId": self.id, "name": "pass_rate", "value": report.summary.pass_rate, **shared}
+
+    def run_score(self) -> Wire:
+        rate, ended = self._report.summary.pass_rate, self._report.ended_at
+        return {"id": self.id, "datasetRunId": self.id, "name": "pass_rate", "value": rate, "timestamp": ended}

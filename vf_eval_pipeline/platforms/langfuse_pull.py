@@ -1,5 +1,6 @@
 """Langfuse's datasets and traces, as examples."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any
@@ -13,6 +14,8 @@ from vf_eval_pipeline.platforms.filters import Clause, clauses
 from vf_eval_pipeline.platforms.pulled import Pulled, PullError, example, options
 from vf_eval_pipeline.platforms.sending import answer
 from vf_eval_pipeline.targets.messages import loosely_parsed
+
+_CUT_AT = 200  # Characters of a metadata value that `expandMetadata` does not name.
 
 
 def pull(client: Callable[[], httpx.AsyncClient], config: Mapping[str, Any] | None, text: str | None) -> Pulled:
@@ -46,30 +49,58 @@ def _items(client: httpx.AsyncClient, dataset: str) -> Iterator[Example]:
 
 def _traces(client: httpx.AsyncClient, given: Wire, conditions: list[Clause]) -> Iterator[Example]:
     key = given.get("expected_metadata_key")
-    # Langfuse cuts other metadata values at 200 characters.
-    whole = [key, *(c.field.removeprefix("metadata.") for c in conditions if c.field.startswith("metadata."))]
+    filtered = (c.field.removeprefix("metadata.") for c in conditions if c.field.startswith("metadata."))
+    whole = set(filter(None, [key, *filtered]))
     query = {
         "isRootObservation": "true",
         "fields": "core,basic,io,metadata",
         "limit": 1000 if conditions else min(given.get("limit", 1000), 1000),
         "sessionId": given.get("session_id"),
         "userId": given.get("user_id"),
-        "expandMetadata": ",".join(dict.fromkeys(filter(None, whole))),
     }
     while True:
+        query["expandMetadata"] = ",".join(sorted(whole))
         reply = send_sync(client, "GET", "/v2/observations", params={k: v for k, v in query.items() if v}, resend=True)
-        for row in answer(reply, "data"):
+        rows = answer(reply, "data")
+        if key and (cut := {name for row in rows for name in _maybe_cut(row.get("metadata"), key)} - whole):
+            whole |= cut
+            continue
+        for row in rows:
             metadata = row.get("metadata")
             trace = {"id": row["traceId"], "session_id": row.get("sessionId"), "user_id": row.get("userId")}
             trace |= {"metadata": metadata, **{name: _value(row.get(name)) for name in ("input", "output")}}
             if all(condition.holds(trace) for condition in conditions):
-                # The answer key must not reach the target, which sees the metadata.
-                expected = metadata.pop(key, None) if isinstance(metadata, dict) else None
+                expected = _take(metadata, key) if key and isinstance(metadata, dict) else None
                 yield example(trace["id"], trace["input"], trace["output"], expected, metadata)
         cursor = (answer(reply).get("meta") or {}).get("cursor")
         if not cursor or cursor == query.get("cursor"):
             return
         query["cursor"] = cursor
+
+
+def _maybe_cut(metadata: Any, key: str) -> list[str]:
+    """The members of an answer key that must be asked for by name to come whole."""
+    pairs = metadata.items() if isinstance(metadata, dict) else ()
+    return [name for name, value in pairs if name.startswith(f"{key}.") and len(str(value)) >= _CUT_AT]
+
+
+def _take(metadata: Wire, key: str) -> Any:
+    """Removes the answer key, since the target sees the metadata, and returns it.
+
+    Langfuse stores `{"gold": {"city": "Paris"}}` as `{"gold.city": "Paris"}`. It may also keep a copy among the
+    span's raw attributes.
+    """
+    raw_copy = re.compile(rf"attributes\.langfuse\.\w+\.metadata(\.{re.escape(key)}(\..*)?)?", re.S)
+    rebuilt: Wire = {}
+    for name in sorted(metadata):
+        if raw_copy.fullmatch(name):
+            del metadata[name]
+        elif name.startswith(f"{key}."):
+            holder, path = rebuilt, name.removeprefix(f"{key}.").split(".")
+            while len(path) > 1 and isinstance(holder.setdefault(path[0], {}), dict):
+                holder = holder[path.pop(0)]
+            holder[".".join(path)] = metadata.pop(name)
+    return metadata.pop(key, rebuilt or None)
 
 
 def _value(raw: Any) -> Any:

@@ -2,15 +2,17 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import httpx
 
-from vf_eval_pipeline.core.jsonio import Wire, encode
+from vf_eval_pipeline.core.jsonio import Wire, encode, parse
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Receipt, Report
@@ -25,8 +27,26 @@ _PART_BYTES = 16 * MIB
 _LONGEST_KEY = 150
 
 
+def _setting(name: str, in_profile: str) -> tuple[str, str]:
+    """A value and where it is from, looked for where LangSmith's SDK looks: two variables, then the CLI's profile."""
+    for variable in (f"LANGSMITH_{name}", f"LANGCHAIN_{name}"):
+        if value := os.environ.get(variable, "").strip().strip("\"'"):
+            return value, variable
+    path = Path(os.environ.get("LANGSMITH_CONFIG_FILE") or "~/.langsmith/config.json")
+    try:
+        config = parse(path.expanduser().read_text("utf-8"))
+        profile = config["profiles"][os.environ.get("LANGSMITH_PROFILE") or config.get("current_profile") or "default"]
+        return profile[in_profile] or "", f"{in_profile} in {path}"
+    except (OSError, RuntimeError, ValueError, LookupError, TypeError):  # The SDK too goes on without a profile.
+        return "", ""
+
+
 class LangSmith:
-    """The key comes from LANGSMITH_API_KEY. The dataset is one that these uploads made, by default the eval's id."""
+    """The key comes from LANGSMITH_API_KEY. The dataset is one that these uploads made, by default the eval's id.
+
+    Example:
+        run_eval("support", platform=platforms.LangSmith("nightly"))
+    """
 
     def __init__(
         self,
@@ -39,14 +59,15 @@ class LangSmith:
         id: str = "langsmith",
     ) -> None:
         self.id, self._experiment, self._dataset, self._metadata = id, experiment, dataset, metadata or {}
-        self._url = sending.endpoint(endpoint, "endpoint", ["LANGSMITH_ENDPOINT"], "https://api.smith.langchain.com")
-        self._url, self._key = self._url.removesuffix("/api/v1"), api_key
+        url, source = (endpoint, "endpoint") if endpoint else _setting("ENDPOINT", "api_url")
+        self._url = re.sub("/api(/v1)?$", "", sending.endpoint(url, source, (), "https://api.smith.langchain.com"))
+        self._key = api_key
         sending.announce(logger, "LangSmith", self._url)
 
     @cached_property
     def _client(self) -> httpx.AsyncClient:
-        headers = {"x-api-key": sending.needed(self._key, "LANGSMITH_API_KEY")}
-        if workspace := os.environ.get("LANGSMITH_WORKSPACE_ID"):
+        headers = {"x-api-key": sending.needed(self._key or _setting("API_KEY", "api_key")[0], "LANGSMITH_API_KEY")}
+        if workspace := _setting("WORKSPACE_ID", "workspace_id")[0]:
             headers["x-tenant-id"] = workspace
         return async_client(f"{self._url}/api/v1", headers=headers, timeout_s=sending.UPLOAD_SILENCE_S)
 
@@ -71,7 +92,7 @@ class LangSmith:
             for number, batch in enumerate(sending.batched(rows, 10**6, _PART_BYTES), 1)
         ]
         first = parts[0]
-        app = self._url.replace("://api.smith.", "://smith.").replace(".api.smith.", ".smith.").removesuffix("/api")
+        app = self._url.replace("://api.smith.", "://smith.").replace(".api.smith.", ".smith.")
         dataset = f"{app}/o/{first.get('tenant_id')}/datasets/{first.get('reference_dataset_id')}"
         url = f"{dataset}/compare?selectedSessions={first['id']}"
         return Receipt(first["id"], url, {"experiment": name, "parts": len(parts)})
