@@ -9,6 +9,7 @@ from vf_eval_pipeline.core.errors import DefinitionError, suggest
 from vf_eval_pipeline.core.limits import MAX_CONCURRENCY, MAX_REPETITIONS
 from vf_eval_pipeline.core.metric import Metric, is_number
 from vf_eval_pipeline.core.record import Example, TargetKind
+from vf_eval_pipeline.core.spelling import in_our_spelling
 
 MockTools = Mapping[str, Any] | Callable[..., Any]
 
@@ -117,18 +118,36 @@ class EvalOptions(TypedDict, total=False):
     schedule: str | Mapping[str, str] | bool
 
 
+@in_our_spelling
 def eval_agent(
     *, target: Any, dataset: Dataset, mock_tools: MockTools | None = None, **options: Unpack[EvalOptions]
 ) -> EvalDefinition:
-    """Declares an eval of an agent."""
+    """Declares an eval of an agent. docs/reference.md lists the options.
+
+    Example:
+        evaluation = eval_agent(
+            target="agent:support",
+            dataset=datasets.jsonl("datasets/support.jsonl"),
+            metrics=[metrics.answer.contains(), metrics.agent.no_failed_tools()],
+        )
+    """
     _refuse_unknown("eval_agent", options, "mock_tools")
     return EvalDefinition(target_kind="agent", target=target, dataset=dataset, mock_tools=mock_tools, **options)
 
 
+@in_our_spelling
 def eval_tool(
     *, target: Any, dataset: Dataset, input: Callable[[Example], Any] | None = None, **options: Unpack[EvalOptions]
 ) -> EvalDefinition:
-    """Declares an eval of one tool. `input` maps an example to the tool's input."""
+    """Declares an eval of one tool. `input` maps an example to the tool's input.
+
+    Example:
+        evaluation = eval_tool(
+            target="tool:convert",
+            dataset=datasets.inline([{"input": {"amount": 1, "source": "feet", "target": "inches"}, "reference": 12}]),
+            metrics=[metrics.answer.json_match()],
+        )
+    """
     _refuse_unknown("eval_tool", options, "input")
     return EvalDefinition(target_kind="tool", target=target, dataset=dataset, input=input, **options)
 
