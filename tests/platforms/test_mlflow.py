@@ -232,5 +232,5 @@ def test_the_limits_on_a_request_reach_the_client(monkeypatch):
         monkeypatch.setenv("MLFLOW_RETRY_ATTEMPTS", "0")
         monkeypatch.setenv("MLFLOW_REQUEST_TIMEOUT_MS", "200")
         busy.delay = 3
-        assert "timeout=1" in export(busy.url).error
-    assert "refused" in export(f"http://127.0.0.1:{free_port()}").error
+        assert "timed out" in export(busy.url).error
+    assert export(f"http://127.0.0.1:{free_port()}").error.endswith("Connection refused")

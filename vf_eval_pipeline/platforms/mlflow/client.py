@@ -38,7 +38,15 @@ def opened(settings: Settings) -> Iterator["Client"]:
         except EvalError:
             raise
         except Exception as error:
-            raise EvalError(f"MLflow failed: {describe(error)}") from error
+            raise EvalError(f"MLflow at {shown(settings.uri)} failed: {describe(_plainest(error))}") from error
+
+
+def _plainest(error: BaseException) -> BaseException:
+    """The operating system's own error if there is one, which MLflow wraps in three more."""
+    first = error
+    while first.__context__:
+        first = first.__context__
+    return first if isinstance(first, OSError) else error
 
 
 def _experiment(found: Any) -> Experiment:
