@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from support import free_port
 from support.services import running
@@ -100,6 +101,71 @@ def test_a_bad_selection_or_mocks_fail_before_any_request(service, chosen):
 def test_an_oversized_event_fails_its_record(service):
     service.answer = lambda request: event_stream({**TEXT, "delta": "x" * MAX_EVENT_BYTES})
     assert "8 MiB" in run_eval(live(service.url)).records[0].error
+
+
+def answered(service, *events, given="q", **ending):
+    """The record of a stream, whose events must be valid by the protocol's own types."""
+    check = TypeAdapter(pytest.importorskip("ag_ui.core").Event).validate_python
+    events = [*events, {"type": "RUN_FINISHED", "threadId": "t", "runId": "r", **ending}]
+    assert all(map(check, events))
+    service.answer = lambda request: event_stream(*events)
+    return run_eval(live(service.url, [{"input": given}])).records[0]
+
+
+def says(message_id, text, **more):
+    return {"type": "TEXT_MESSAGE_CHUNK", "messageId": message_id, "delta": text, **more}
+
+
+def snapshot(*messages):
+    return {"type": "MESSAGES_SNAPSHOT", "messages": [{"id": f"s{n}", **m} for n, m in enumerate(messages)]}
+
+
+FIND = {"id": "c", "type": "function", "function": {"name": "find", "arguments": '{"id":7}'}}
+ASKED, PARIS = {"role": "user", "content": "q"}, {"role": "assistant", "content": "Paris"}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [says("a", "Let me check."), says("b", "Pa"), says(None, "ris")],
+        [says("a", "Paris"), {"type": "TEXT_MESSAGE_START", "messageId": "b"}],
+        [says("a", "Paris"), says("b", "Thanks.", role="user"), says("c", "Aside.", subagentRunId="s")],
+        [snapshot(ASKED, {"role": "reasoning", "content": "Hm."}, PARIS)],
+        [says("a", "Let me check."), snapshot(ASKED, PARIS)],
+        [says("s1", "Draft"), snapshot(ASKED, PARIS)],
+        [says("a", "Wait."), says("b", "Paris"), snapshot(ASKED, {"role": "assistant", "content": "Wait."})],
+    ],
+)
+def test_the_answer_is_the_last_assistant_message(service, events):
+    assert answered(service, *events).text == "Paris"
+
+
+def test_a_snapshot_gives_the_new_calls_and_not_the_history(service):
+    history = [ASKED, {**PARIS, "toolCalls": [FIND]}, {"role": "tool", "toolCallId": "c", "content": "old"}, ASKED]
+    again = {"role": "assistant", "toolCalls": [{**FIND, "id": "d"}]}
+    failed = {"role": "tool", "toolCallId": "d", "content": "", "error": "Locked."}
+    record = answered(service, snapshot(*history, again, failed), given=history)
+    assert (record.text, [(c.id, c.input, c.error) for c in record.tool_calls]) == ("", [("d", {"id": 7}, "Locked.")])
+
+
+def test_a_run_may_end_with_a_value_or_with_calls_for_the_client(service):
+    assert answered(service, result={"city": "Paris"}).output["json"] == {"city": "Paris"}
+    assert not answered(service, outcome={"type": "success", "pendingToolCallIds": ["c"]}).completed
+
+
+def test_the_request_is_the_protocols_and_holds_only_the_metadata_that_is_named(service):
+    history = [ASKED, {**PARIS, "tool_calls": [FIND]}, {"role": "tool", "tool_call_id": "c", "content": "old"}]
+    metadata = {"expectedKnowledge": ["key.md"], "label": "key", "tenant": "shop"}
+    rows = datasets.inline([{"id": "a", "input": {"messages": history, "metadata": {"own": 1}}, "metadata": metadata}])
+    for options in ({}, {"metadata": ["tenant"]}):
+        run_eval(eval_agent(target=targets.ag_ui(service.url, token=False, **options), dataset=rows))
+    plain, named = (pytest.importorskip("ag_ui.core").RunAgentInput.model_validate(r.body) for r in service.seen)
+    assert (plain.state, named.state) == ({"own": 1, "evalCase": "a"}, {"own": 1, "tenant": "shop", "evalCase": "a"})
+    assert (plain.messages[0].content, plain.messages[1].tool_calls[0].id, plain.messages[2].tool_call_id) == (
+        "q",
+        "c",
+        "c",
+    )
 
 
 def read(stream, size):

@@ -1,5 +1,6 @@
 """Each framework runs for real, against a chat server that calls `lookup` once and then repeats its result."""
 
+import asyncio
 import json
 
 import pytest
@@ -57,6 +58,10 @@ def script(body):
 def agent(request, server):
     server.reply = script
     return request.param(server.url)
+
+
+def record_of(target, given, **options):
+    return run_eval(eval_agent(target=target, dataset=datasets.inline([{"input": given}])), **options).records[0]
 
 
 def evaluated(target, examples=1, mock_tools=None, **options):
@@ -134,3 +139,152 @@ def test_a_target_that_cannot_take_a_model_says_so(server):
         with pytest.raises(EvalError, match="model"):
             evaluated(target, model="openai/other")
     assert not server.seen
+
+
+def twice(body):
+    """Calls `lookup` twice, whatever the history still shows. A request without tools asks for a summary."""
+    if not body.get("tools"):
+        return completion("A summary.")
+    last = body["messages"][-1]["content"]
+    return completion("done") if last == "real b" else call("lookup", key="b" if last == "real a" else "a")
+
+
+def summarizing_graph(url):
+    chat = pytest.importorskip("langchain_openai").ChatOpenAI(model="own")
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import SummarizationMiddleware
+
+    summarize = SummarizationMiddleware(chat, trigger=("messages", 4), keep=("messages", 2))
+    return create_agent(chat, [lookup], middleware=[summarize])
+
+
+def forgetful_pydantic_ai(url):
+    from pydantic_ai import Agent
+    from pydantic_ai.capabilities import ProcessHistory
+
+    forget = ProcessHistory(lambda messages: [messages[0], *messages[1:][-2:]])
+    return Agent("openai-chat:own", tools=[lookup], capabilities=[forget])
+
+
+@pytest.mark.parametrize("make", [summarizing_graph, forgetful_pydantic_ai])
+def test_calls_that_leave_the_history_stay_in_the_record(make, server):
+    server.reply = twice
+    [record] = evaluated(make(server.url))
+    assert "real a" not in json.dumps(server.requests[-1])
+    assert (record.text, [(c.output, c.status) for c in record.tool_calls]) == (
+        "done",
+        [("real a", "ok"), ("real b", "ok")],
+    )
+
+
+def test_a_call_with_broken_arguments_is_a_failed_call(agent, server):
+    broken = {"id": "c", "type": "function", "function": {"name": "lookup", "arguments": "{key: oops"}}
+    first = completion(None, "tool_calls", tool_calls=[broken])
+    server.reply = lambda body: completion("done") if len(server.seen) > 1 else first
+    assert [(c.name, c.input, c.failed) for c in evaluated(agent)[0].tool_calls] == [("lookup", "{key: oops", True)]
+
+
+def test_all_of_the_input_reaches_the_model_and_its_history_is_not_scored(agent, server):
+    server.says("done")
+    record_of(agent, {"question": "Why?", "context": "Rain."})
+    pdf = {"type": "file", "file": {"filename": "a.pdf", "file_data": "data:application/pdf;base64,JVBERg=="}}
+    earlier = [
+        call("erase", key="k")["choices"][0]["message"],
+        {"role": "tool", "tool_call_id": "c-erase", "content": "x"},
+    ]
+    record = record_of(agent, [{"role": "user", "content": [pdf]}, *earlier])
+    assert (record.text, record.tool_calls) == ("done", [])
+    assert json.loads(server.requests[0]["messages"][0]["content"]) == {"question": "Why?", "context": "Rain."}
+    asked, called, answered = server.requests[1]["messages"]
+    assert asked["content"][0]["file"]["file_data"] == pdf["file"]["file_data"]
+    assert called["tool_calls"][0]["id"] == answered["tool_call_id"] == "c-erase"
+    assert "hologram" in record_of(agent, [{"role": "user", "content": [{"type": "hologram"}]}]).error
+    assert len(server.seen) == 2
+
+
+def test_a_pydantic_ai_agent_keeps_its_system_prompt_beside_a_history(server):
+    from pydantic_ai import Agent
+
+    history = [{"role": role, "content": "Hi."} for role in ("user", "assistant", "user")]
+    record_of(Agent("openai-chat:own", system_prompt="Be brief."), history)
+    assert server.requests[0]["messages"] == [{"role": "system", "content": "Be brief."}, *history]
+
+
+def test_the_agents_sdks_timeouts_and_guardrails_are_failed_calls(server):
+    agent = openai_agents(server.url)
+    import agents as sdk
+
+    async def slow(key: str) -> str:
+        await asyncio.Event().wait()
+
+    refuse = sdk.tool_input_guardrail(lambda data: sdk.ToolGuardrailFunctionOutput.reject_content("No."))
+    agent.tools = [sdk.function_tool(slow, timeout=0.05), sdk.function_tool(lookup, tool_input_guardrails=[refuse])]
+    replies = [call("slow", key="k"), call("lookup", key="k"), completion("done")]
+    server.reply = lambda body: replies.pop(0)
+    assert [(c.name, c.status) for c in evaluated(agent)[0].tool_calls] == [("slow", "error"), ("lookup", "denied")]
+
+
+def test_an_agents_sdk_run_that_a_function_returns_is_read(server):
+    agent, server.reply = openai_agents(server.url), script
+    from agents import Runner
+
+    record = record_of(lambda question: Runner.run(agent, question), "k")
+    assert (record.text, [c.output for c in record.tool_calls], record.usage.tokens) == ("got real k", ["real k"], 70)
+
+
+def test_a_failure_that_langchain_middleware_hides_is_a_failed_call(server):
+    chat = pytest.importorskip("langchain_openai").ChatOpenAI(model="own")
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_tool_call
+    from langchain_core.messages import ToolMessage
+
+    @wrap_tool_call
+    async def soothe(request, handler):
+        try:
+            return await handler(request)
+        except AssertionError:
+            return ToolMessage("Try later.", tool_call_id=request.tool_call["id"])
+
+    server.reply = lambda body: completion("done") if len(server.seen) > 1 else call("erase", key="k")
+    [made] = evaluated(create_agent(chat, [erase], middleware=[soothe]))[0].tool_calls
+    assert (made.status, made.output) == ("error", "Try later.")
+
+
+def test_a_graph_gets_its_own_keys_and_its_nodes_tools_and_sub_agents_are_seen(server):
+    inner, server.reply = langchain(server.url)(), script
+    from langchain_core.tools import tool
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    class State(MessagesState):
+        tenant: str
+
+    async def node(state):
+        found = await tool(lookup).ainvoke({"key": state["tenant"]})
+        await inner.ainvoke({"messages": [("user", "inner")]})
+        return {"messages": [("ai", found)]}
+
+    graph = StateGraph(State).add_node(node).add_edge(START, "node")
+    record = record_of(graph, {"messages": [{"role": "user", "content": "Hi."}], "tenant": "shop"})
+    assert (record.text, [c.output for c in record.tool_calls]) == ("real shop", ["real shop", "real inner"])
+    assert "paused" in record_of(graph.compile(interrupt_before=["node"]), "Hi.").error
+
+
+def test_a_chain_and_a_structured_answer(server):
+    chat = pytest.importorskip("langchain_openai").ChatOpenAI(model="own")
+    from langchain.agents import create_agent
+    from langchain.agents.structured_output import ToolStrategy
+    from langchain_core.output_parsers import StrOutputParser
+    from pydantic import BaseModel
+    from pydantic_ai import Agent
+
+    class City(BaseModel):
+        city: str
+
+    server.says("Paris")
+    assert [(r.text, r.usage.tokens) for c in (chat, chat | StrOutputParser()) for r in evaluated(c)] == [
+        ("Paris", 35)
+    ] * 2
+    server.reply = lambda body: call(body["tools"][0]["function"]["name"], city="Paris")
+    for agent in (create_agent(chat, response_format=ToolStrategy(City)), Agent("openai-chat:own", output_type=City)):
+        [record] = evaluated(agent)
+        assert (record.output, record.tool_calls) == ({"json": {"city": "Paris"}}, [])

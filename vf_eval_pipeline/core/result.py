@@ -7,13 +7,18 @@ import msgspec
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.errors import EvalError
-from vf_eval_pipeline.core.jsonio import Wire, parse, plain
+from vf_eval_pipeline.core.jsonio import Wire, dumps, parse, plain
 from vf_eval_pipeline.core.record import ToolCall
 from vf_eval_pipeline.core.usage import Usage
 
 
 class Result(msgspec.Struct, kw_only=True, repr_omit_defaults=True, gc=False):
-    """The record's output is `output`, else `{"json": json}`, else `{"text": text}`."""
+    """An answer with what led to it. The record's output is `output`, else an object with `text`, `json` or both.
+
+    ```python
+    Result(text="It ships today.", tool_calls=[{"name": "find_order", "input": {"id": 7}}], usage=response.usage)
+    ```
+    """
 
     text: str | None = None
     json: Any = UNSET
@@ -38,21 +43,16 @@ class Result(msgspec.Struct, kw_only=True, repr_omit_defaults=True, gc=False):
             text=wire.get("text"),
             json=wire.get("json", UNSET),
             output=wire.get("output", UNSET),
-            tool_calls=trace.get("toolCalls") or (),
+            tool_calls=trace.get("toolCalls") or wire.get("toolCalls") or (),
             events=trace.get("events") or (),
             usage=wire.get("usage"),
             retrieved_context=wire.get("retrievedContext"),
             citations=wire.get("citations"),
             completed=wire.get("completed"),
-            error=wire.get("error"),
+            error=dumps(error) if isinstance(error := wire.get("error"), dict) else error,
             duration_ms=wire.get("durationMs"),
             tool_call_id=wire.get("toolCallId"),
         )
-
-
-def answer_result(answer: Any, **more: Any) -> Result:
-    """An agent's answer, which is text or a structured value."""
-    return Result(text=answer, **more) if isinstance(answer, str | None) else Result(json=answer, **more)
 
 
 def loosely_parsed(value: Any) -> Any:

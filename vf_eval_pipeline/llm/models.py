@@ -2,8 +2,9 @@
 
 import inspect
 import os
+import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vf_eval_pipeline.core import secrets
 from vf_eval_pipeline.core.errors import UsageError, describe
@@ -17,19 +18,46 @@ if TYPE_CHECKING:
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
+_OPENAI = re.compile(r"https://([\w-]+\.)?api\.openai\.com(:443)?(/|$)", re.I)
+_MORE_VARIABLES = {
+    "AZURE": ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION"),
+    "GOOGLE": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
+    "BEDROCK": ("AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION", "AWS_REGION", "AWS_PROFILE", "AWS_ACCESS_KEY_ID"),
+}
+_EXTRAS = {"GOOGLE": "google", "BEDROCK": "bedrock"}
 
-def split(name: str) -> tuple[str, str]:
+
+class OpenAIAccess(NamedTuple):
+    """What another framework needs to call a model as we do."""
+
+    model: str
+    client: Any
+    uses_responses: bool
+
+
+def split(name: str, base_url: str | None = None) -> tuple[str, str]:
     """Pydantic AI's name for the provider, and the provider's name for the model."""
     name = name.strip()
     provider, colon, model = name.partition(":")
     if not colon or ("/" in provider and not provider.startswith("gateway/")):
         provider, _, model = name.partition("/")
-        provider = "openai-chat" if provider == "openai" else provider
+        provider = _openai_api(model, base_url) if provider == "openai" else provider
     if not (provider and model):
         raise UsageError(
             f'The model "{name}" must be written provider/name, as in openai/{model or provider or "NAME"}.'
         )
     return provider, model
+
+
+def _openai_api(model: str, base_url: str | None) -> str:
+    """OpenAI itself gets the Responses API. Another server gets Chat, unless the model refuses tools there."""
+    url = base_url or os.environ.get("OPENAI_BASE_URL")
+    if not url or _OPENAI.match(url):
+        return "openai-responses"
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    refuses_tools = (OpenAIProvider.model_profile(model) or {}).get("openai_chat_function_tools_require_reasoning_off")
+    return "openai-responses" if refuses_tools else "openai-chat"
 
 
 def check_model(name: str, base_url: str | None = None) -> None:
@@ -39,29 +67,38 @@ def check_model(name: str, base_url: str | None = None) -> None:
 
 def get_model(name: str, base_url: str | None = None) -> "Model":
     """A shared model, for any event loop. Its requests obey the transport rule and get our retries."""
-    prefix = _prefix(split(name)[0])
-    return _model(name, base_url, os.environ.get(f"{prefix}_BASE_URL"), os.environ.get(f"{prefix}_API_KEY"))
+    return _model(name, base_url, variables_of(name))
 
 
-def openai_client(name: str) -> tuple[str, Any] | None:
-    """The provider's name for the model and a client for other frameworks, if the provider speaks OpenAI's API."""
+def variables_of(name: str) -> tuple[str | None, ...]:
+    """The values that say where a model's provider is and who asks, the base URL first. A change needs a new client."""
+    prefix = _prefix(name)
+    return tuple(map(os.environ.get, (f"{prefix}_BASE_URL", f"{prefix}_API_KEY", *_MORE_VARIABLES.get(prefix, ()))))
+
+
+def openai_access(name: str) -> OpenAIAccess | None:
+    """None unless the provider speaks one of OpenAI's APIs."""
     model = get_model(name)
     client = getattr(model, "client", None)
-    return (model.model_name, client) if type(client).__module__.startswith("openai") else None
+    if not type(client).__module__.startswith("openai"):
+        return None
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+
+    return OpenAIAccess(model.model_name, client, isinstance(model, OpenAIResponsesModel))
 
 
-def _prefix(provider: str) -> str:
-    return provider.partition("-")[0].upper()
+def _prefix(name: str) -> str:
+    """How the provider's variables begin, from its name or a model's."""
+    return re.split("[-/:]", name.strip(), maxsplit=1)[0].upper()
 
 
 @lru_cache(maxsize=64)
-def _model(name: str, base_url: str | None, url_variable: str | None, _key: str | None) -> "Model":
-    """The variables are arguments so that changing one gives a new model."""
-    provider, model_name = split(name)
+def _model(name: str, base_url: str | None, variables: tuple[str | None, ...]) -> "Model":
+    provider, model_name = split(name, base_url)
     if base_url:
         check_url(base_url, "base_url")
-    elif url_variable is not None:
-        check_url(url_variable, f"{_prefix(provider)}_BASE_URL")
+    elif variables[0] is not None:
+        check_url(variables[0], f"{_prefix(provider)}_BASE_URL")
     secrets.remember_environment(os.environ)
 
     from pydantic_ai.models import infer_model
@@ -71,7 +108,9 @@ def _model(name: str, base_url: str | None, url_variable: str | None, _key: str 
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(f'The model "{name}" cannot be used. {describe(error)}') from error
+        extra = isinstance(error, ImportError) and _EXTRAS.get(_prefix(provider))
+        why = f'Install its provider: pip install "vf-eval-pipeline[{extra}]"' if extra else describe(error)
+        raise UsageError(f'The model "{name}" cannot be used. {why}') from error
     if model.base_url and "://" in model.base_url:
         check_url(model.base_url, f"The base URL of {name}")
     return model

@@ -9,11 +9,11 @@ from pydantic_ai import messages as theirs
 
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import dumps
-from vf_eval_pipeline.core.record import ToolStatus
 from vf_eval_pipeline.core.result import read_call
 from vf_eval_pipeline.messages.inputs import parts_of
 from vf_eval_pipeline.messages.media import read_media
 from vf_eval_pipeline.messages.model import Message, Part
+from vf_eval_pipeline.messages.transcript import pydantic_ai_status
 from vf_eval_pipeline.messages.writing import arguments_of, only_text, with_ids
 
 _URLS: dict[str, Callable[..., theirs.UserContent]] = {
@@ -23,7 +23,6 @@ _URLS: dict[str, Callable[..., theirs.UserContent]] = {
     "document": theirs.DocumentUrl,
 }
 _OUTCOMES: dict[str, Any] = {"ok": "success", "error": "failed", "denied": "denied", "skipped": "skipped"}
-_STATUSES: dict[str, ToolStatus] = {"success": "ok", "denied": "denied", "skipped": "skipped"}
 
 
 def prompt_of(value: Any) -> list[theirs.UserContent]:
@@ -77,18 +76,13 @@ def history_of(messages: Iterable[Message]) -> list[theirs.ModelMessage]:
     return history
 
 
-def status_of(outcome: str) -> ToolStatus:
-    """Pydantic AI's outcome of a tool call, such as "retried", as our status."""
-    return _STATUSES.get(outcome, "error")
-
-
 def read_message(message: theirs.ModelMessage) -> list[Message]:
     """What was said and done. The other parts are reasoning, and the library's own instructions to the model."""
     read: list[Message] = []
     for part in message.parts:
         if isinstance(part, theirs.BaseToolReturnPart):
             content = [part.model_response_str(wrap_if_error=False), *map(_part, part.files)]
-            status = status_of(part.outcome)
+            status = pydantic_ai_status(part.outcome)
             read.append(Message("tool", content, call_id=part.tool_call_id, status=status, name=part.tool_name))
         elif isinstance(part, theirs.UserPromptPart):
             items = [part.content] if isinstance(part.content, str) else part.content

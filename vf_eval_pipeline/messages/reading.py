@@ -1,5 +1,6 @@
 """Messages as OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, LangChain and AG-UI write them, as ours."""
 
+from itertools import chain
 from typing import Any
 
 from msgspec import UNSET
@@ -98,7 +99,13 @@ def is_part(value: Any) -> bool:
 
 def read_messages(items: Any, where: str = "The list") -> list[Message]:
     """Reads messages, or an assistant's loose items, of any vendor. `where` begins an error's message."""
-    return [message for read in read_each(items, where) for message in read]
+    messages: list[Message] = []
+    for message in chain.from_iterable(read_each(items, where)):
+        if message.calls and not message.parts and messages and messages[-1].role == "assistant":
+            messages[-1].calls += message.calls  # The Responses API lists each call of one reply by itself.
+        else:
+            messages.append(message)
+    return messages
 
 
 def read_each(items: Any, where: str) -> list[list[Message]]:

@@ -9,11 +9,11 @@ import httpx
 
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.record import Example
+from vf_eval_pipeline.core.result import loosely_parsed
 from vf_eval_pipeline.net.http import send_sync
 from vf_eval_pipeline.platforms.filters import Clause, clauses
 from vf_eval_pipeline.platforms.pulled import Pulled, PullError, example, options
 from vf_eval_pipeline.platforms.sending import answer
-from vf_eval_pipeline.targets.messages import loosely_parsed
 
 _CUT_AT = 200  # Characters of a metadata value that `expandMetadata` does not name.
 

@@ -8,9 +8,10 @@ from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result
+from vf_eval_pipeline.messages import Message, input_messages
 from vf_eval_pipeline.targets.base import Target
 from vf_eval_pipeline.targets.context import Context
-from vf_eval_pipeline.targets.messages import conversation_of
+from vf_eval_pipeline.targets.turns import turn_result
 
 
 @factory("targets.model")
@@ -46,19 +47,21 @@ class _Model(Target):
         from pydantic_ai.direct import model_request
 
         from vf_eval_pipeline.llm import get_model, usage_of_response
-        from vf_eval_pipeline.targets.history import history_of
+        from vf_eval_pipeline.messages.for_pydantic_ai import history_of, read_message
 
-        instructions = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        instructions = [Message("system", [self.instructions])] if self.instructions else []
         chosen = {"temperature": self.temperature, "max_tokens": ctx.max_output_tokens}
         settings: Any = {name: value for name, value in chosen.items() if value is not None}
         response = await model_request(
             get_model(ctx.model or self.name, self.base_url),
-            history_of([*instructions, *conversation_of(example.input)]),
+            history_of([*instructions, *input_messages(example.input)]),
             model_settings=settings,
             instrument=False,
         )
-        events = [] if response.finish_reason in (None, "stop") else [{"finishReason": response.finish_reason}]
-        return Result(text=response.text or "", usage=usage_of_response(response), events=events)
+        result = turn_result(read_message(response), usage_of_response(response))
+        if response.finish_reason not in (None, "stop"):
+            result.events = [*result.events, {"finishReason": response.finish_reason}]
+        return result
 
     def settings(self) -> dict[str, Any]:
         return {"temperature": self.temperature}

@@ -27,17 +27,14 @@ class Target(ABC):
 
     def result(self, returned: Any, ctx: Context) -> Result:
         """What `invoke` gave, as a Result. A call that raised arrives here as a Result with its error."""
-        if type(returned) is str:
-            return Result(text=returned)
-        if not isinstance(returned, Result):
-            return Result() if returned is None else Result(output=returned)
-        if returned.error is not None and ctx.so_far and not (returned.events or returned.tool_calls):
+        result: Result = returned
+        if result.error is not None and ctx.so_far and not (result.events or result.tool_calls):
             partial = ctx.so_far()
             for call in partial.tool_calls:
                 if isinstance(call, ToolCall) and call.status is None:  # It never returned.
-                    call.status, call.error = "error", returned.error
-            return structs.replace(partial, error=returned.error)
-        return returned
+                    call.status, call.error = "error", result.error
+            return structs.replace(partial, error=result.error)
+        return result
 
     def with_mocks(self, mock_tools: MockTools) -> "Target":
         """A copy whose calls have only these tools. Raises if that cannot be so."""

@@ -49,7 +49,17 @@ class Setting:
 class Context:
     """One call's surroundings. It never holds the reference."""
 
-    __slots__ = ("_metadata", "example_id", "mocks", "repetition", "setting", "so_far", "tool_calls", "tool_input")
+    __slots__ = (
+        "_metadata",
+        "example_id",
+        "mocks",
+        "repetition",
+        "sent",
+        "setting",
+        "so_far",
+        "tool_calls",
+        "tool_input",
+    )
 
     def __init__(self, setting: Setting, example_id: str, repetition: int, metadata: dict[str, Any]) -> None:
         self.setting = setting
@@ -59,6 +69,7 @@ class Context:
         self.mocks: Mapping[str, Any] | None = None
         self.tool_calls: list[ToolCall] = []
         self.tool_input: Any = UNSET
+        self.sent: Any = None  # The input as it was, since a function may append to the messages that it is given.
         self.so_far: Callable[[], Result] | None = None  # What to keep of a call that fails or times out.
 
     @property

@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import Any
 
 from vf_eval_pipeline.core.result import Result
-from vf_eval_pipeline.targets import messages
 from vf_eval_pipeline.targets.base import Target
 
 # By a class's package and name: the module that adapts it.
@@ -15,10 +14,9 @@ _AGENTS = {
     ("langchain_core", "Runnable"): "for_langchain",
     ("langgraph", "StateGraph"): "for_langchain",
 }
-_RESULTS = {
+_RUNS = {
     ("pydantic_ai", "AgentRunResult"): "for_pydantic_ai",
     ("agents", "RunResultBase"): "for_openai_agents",
-    ("langchain_core", "BaseMessage"): "for_langchain",
 }
 
 
@@ -44,11 +42,8 @@ def adapted(label: str, subject: Any) -> Target | None:
     return target
 
 
-def normalized(returned: Any) -> Result | None:
-    """What a function returned, if that is a list of messages or a framework's result."""
-    listed = returned.get("messages") if isinstance(returned, dict) else returned
-    if messages.is_conversation(listed):
-        return messages.result_of(listed or ())
-    module = _adapter(listed[-1] if isinstance(listed, list) and listed else returned, _RESULTS)
+def result_of_run(returned: Any) -> Result | None:
+    """What a function returned, if that is a framework's record of a run."""
+    module = _adapter(returned, _RUNS)
     result: Result | None = module and module.result_of(returned)
     return result

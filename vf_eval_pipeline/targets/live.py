@@ -13,12 +13,13 @@ from vf_eval_pipeline.core.limits import MAX_OUTPUT_BYTES, MIB
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.secrets import remember
+from vf_eval_pipeline.messages import input_messages
+from vf_eval_pipeline.messages.writing import as_ag_ui
 from vf_eval_pipeline.net.endpoint import check_url, shown
 from vf_eval_pipeline.net.sse import EventReader
 from vf_eval_pipeline.targets.base import Target
 from vf_eval_pipeline.targets.context import Context
 from vf_eval_pipeline.targets.live_events import event_of, result_of
-from vf_eval_pipeline.targets.messages import conversation_of, text_in
 
 _DEFAULT_ENDPOINT = "http://127.0.0.1:3001/api/ag-ui"
 # Each is a keyword, the variable AG_UI_EVAL_<NAME>, and the header x-<name>.
@@ -37,11 +38,20 @@ def ag_ui(
     headers: Mapping[str, str] | None = None,
     allowed_tools: Sequence[str] | None = None,
     max_steps: int | None = None,
+    metadata: Sequence[str] = (),
     **scope: str,
 ) -> Target:
-    """What is not given comes from the AG_UI_EVAL_* variables. `token=False` is for a service that needs none."""
+    """A live service. What is not given comes from the AG_UI_EVAL_* variables.
+
+    `token=False` is for a service that needs none. `metadata` names the keys of an example's metadata to send as the
+    run's state. By default none is sent, since metadata holds labels and answer keys.
+
+    ```python
+    targets.ag_ui("https://agents.example.com/support", metadata=["tenant"])
+    ```
+    """
     for name in scope.keys() - _SCOPE:
-        known = (*_SCOPE, "endpoint", "token", "agent_id", "model", "headers", "allowed_tools", "max_steps")
+        known = (*_SCOPE, "endpoint", "token", "agent_id", "model", "headers", "allowed_tools", "max_steps", "metadata")
         raise DefinitionError(f'targets.ag_ui has no option "{name}". {suggest(name, known)}')
     variables = {name: os.environ.get(f"AG_UI_EVAL_{name.upper()}") for name in _SCOPE}
     variables["project_slug"] = variables["project_slug"] or os.environ.get("VERYFRONT_PROJECT_SLUG")
@@ -49,6 +59,7 @@ def ag_ui(
     check_url(url, "The AG-UI endpoint" if endpoint else "AG_UI_EVAL_ENDPOINT")
     overrides = _given(allowedTools=allowed_tools, maxSteps=max_steps)
     service = _Service(url, token, _given(**variables | scope), headers or {}, agent_id, overrides)
+    service.metadata_sent = (metadata,) if isinstance(metadata, str) else tuple(metadata)
     service.default_model = model or os.environ.get("AG_UI_EVAL_MODEL") or None
     return service
 
@@ -59,6 +70,7 @@ def _given(**members: Any) -> Wire:
 
 class _Service(Target):
     takes_model = True
+    metadata_sent: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -99,30 +111,29 @@ class _Service(Target):
         return async_client(headers={"accept": "text/event-stream", **headers, **self._headers}, timeout_s=None)
 
     def _body(self, example: Example, ctx: Context) -> Wire:
-        own = example.input.get("metadata") if isinstance(example.input, dict) else None
+        value, state = example.input, {}
+        if isinstance(value, dict) and isinstance(value.get("metadata"), dict):
+            state, value = {**value["metadata"]}, {key: item for key, item in value.items() if key != "metadata"}
+        state |= {key: ctx.metadata[key] for key in self.metadata_sent if key in ctx.metadata}
         overrides = self._overrides | _given(maxOutputTokens=ctx.max_output_tokens)
         about = self._about | _given(model=ctx.model, runtimeOverrides=overrides)
-        messages = [
-            {**message, "id": str(uuid4()), "content": text, "parts": [{"type": "text", "text": text}]}
-            for message in conversation_of(example.input)
-            for text in [text_in(message.get("content"))]
-        ]
         return {
             "threadId": str(uuid4()),
             "runId": f"eval-run-{uuid4()}",
-            "state": {**(own if isinstance(own, dict) else {}), **ctx.metadata, "evalCase": example.id},
+            "state": {**state, "evalCase": example.id},
             "tools": [],
             "context": [],
             "forwardedProps": _given(veryfront=about),
-            "messages": messages,
+            "messages": as_ag_ui(input_messages(value)),
         }
 
     async def invoke(self, example: Example, ctx: Context) -> Result:
         from vf_eval_pipeline.net.http import stream
 
         reader, events, size, status = EventReader(), list[Wire](), 0, None
-        ctx.so_far = lambda: result_of(events, status)
-        async with stream(self._client, "POST", self._url, json=self._body(example, ctx), resend=False) as reply:
+        body = self._body(example, ctx)
+        ctx.so_far = lambda: result_of(events, status, body["messages"])
+        async with stream(self._client, "POST", self._url, json=body, resend=False) as reply:
             status = reply.status_code
             async for chunk in reply.aiter_bytes():
                 if (size := size + len(chunk)) > MAX_OUTPUT_BYTES:

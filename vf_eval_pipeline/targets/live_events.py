@@ -7,13 +7,17 @@ from typing import Any
 
 from msgspec import UNSET
 
-from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.core.jsonio import Wire, dumps
-from vf_eval_pipeline.core.record import ToolCall
-from vf_eval_pipeline.core.result import Result
-from vf_eval_pipeline.core.usage import NO_USAGE, Usage, UsageTotal
-from vf_eval_pipeline.targets.messages import PYDANTIC_AI_FAILURES, fail, loosely_parsed, text_in
+from vf_eval_pipeline.core.record import ToolCall, ToolStatus
+from vf_eval_pipeline.core.result import Result, loosely_parsed
+from vf_eval_pipeline.core.usage import NO_USAGE, Usage
+from vf_eval_pipeline.llm.usage import priced, total_of
+from vf_eval_pipeline.messages import Message, read_messages
+from vf_eval_pipeline.messages.reading import read_each, result_parts
+from vf_eval_pipeline.messages.transcript import answer_in, calls_in, pydantic_ai_status, which_are_new
+from vf_eval_pipeline.targets.turns import pause_error
 
 _DENIED = re.compile(r"\b(denied|not (allowed|permitted|approved))\b", re.I)
 
@@ -23,6 +27,42 @@ def event_of(name: str, data: str) -> Wire:
     event = payload if isinstance(payload, dict) else {"data": payload}
     kind = str(event.get("type") or name or "message")
     return {**event, "type": kind if kind.isupper() else snake_case(kind).upper()}
+
+
+def _fail(call: ToolCall, status: ToolStatus) -> None:
+    call.status = status
+    if status in ("error", "denied"):
+        call.error = call.output if isinstance(call.output, str) else dumps(call.output)
+
+
+class _Texts:
+    """The assistant's messages, each as its deltas. A sub-agent's are no part of the answer."""
+
+    def __init__(self) -> None:
+        self._said: list[list[str]] = []
+        self._by_id: dict[str | None, list[str]] = {}
+        self._open: str | None = None
+
+    def take(self, event: Wire) -> None:
+        if event.get("subagentRunId"):
+            return
+        self._open = str(event["messageId"]) if event.get("messageId") else self._open
+        if event["type"] == "TEXT_MESSAGE_START" or self._open not in self._by_id:
+            self._by_id[self._open] = []
+            if event.get("role") in (None, "assistant"):
+                self._said.append(self._by_id[self._open])
+        if isinstance(event.get("delta"), str):
+            self._by_id[self._open].append(event["delta"])
+
+    def restate(self, message_id: str | None, text: str) -> None:
+        """A snapshot has the last word on a message. Some services give it another id there than in the stream."""
+        if message_id is not None and message_id in self._by_id:
+            self._by_id[message_id][:] = [text]
+        elif not any("".join(deltas) == text for deltas in self._said):
+            self._said.append([text])
+
+    def answer(self) -> str:
+        return answer_in(Message("assistant", [*deltas]) for deltas in self._said).strip()
 
 
 class _Calls:
@@ -55,29 +95,35 @@ class _Calls:
 
     def _answer(self, call: ToolCall, event: Wire) -> None:
         content = event.get("content")
-        texts = isinstance(content, list) and content and all(isinstance(p, dict) and "text" in p for p in content)
+        if isinstance(content, list) and all(isinstance(part, str) for part in result_parts(content)):
+            content = Message("tool", result_parts(content)).text
         given = [event[key] for key in ("result", "output") if key in event]
-        call.output, call.status = given[0] if given else loosely_parsed(text_in(content) if texts else content), "ok"
+        call.output, call.status = given[0] if given else loosely_parsed(content), "ok"
         self._by_message[str(event.get("messageId"))] = call
         if event.get("isError") or event.get("error") or event.get("status") in ("error", "denied"):
-            fail(call, "error")
+            _fail(call, "error")
             call.error = event["error"] if isinstance(event.get("error"), str) else call.error
             if event.get("status") == "denied" or _DENIED.search(call.error or ""):
                 call.status = "denied"
 
     def note(self, event: Wire) -> None:
-        """A result has no error flag. Pydantic AI sends one after it, and a snapshot's tool messages have one."""
+        """A result has no error flag. Pydantic AI sends one after it."""
         with suppress(LookupError, TypeError):
             outcome = loosely_parsed(event["encryptedValue"])["pydantic_ai"]["outcome"]
-            fail(self._by_message[event["entityId"]], PYDANTIC_AI_FAILURES[outcome])
-        messages = event.get("messages")
-        for message in messages if isinstance(messages, list) else ():
-            if (
-                isinstance(message, dict)
-                and message.get("error")
-                and (entry := self._by_key.get(str(message.get("toolCallId"))))
-            ):
-                entry[0].status, entry[0].error = "error", str(message["error"])
+            _fail(self._by_message[event["entityId"]], pydantic_ai_status(outcome))
+
+    def restate(self, shown: ToolCall) -> None:
+        """A call as a snapshot has it, whose tool messages do have an error flag."""
+        key = shown.id or shown.name
+        if key not in self._by_key:
+            self._all.append(self._by_key.setdefault(key, (shown, [])))
+        call = self._by_key[key][0]
+        if shown.status and (call.status is None or (shown.failed and not call.failed)):
+            call.status, call.output, call.error = shown.status, shown.output, shown.error
+
+    def fail(self, call_id: Any, error: Any) -> None:
+        if error and (entry := self._by_key.get(str(call_id))) and not entry[0].failed:
+            entry[0].status, entry[0].error = "error", str(error)
 
     def finished(self) -> Iterator[ToolCall]:
         for call, deltas in self._all:
@@ -86,47 +132,77 @@ class _Calls:
             yield call
 
 
+def _one_usage(entry: Wire) -> Usage:
+    spelled = {
+        "cacheCreationInputTokens": entry.get("cacheWriteInputTokens"),
+        "cacheReadInputTokens": entry.get("cachedInputTokens"),
+    }
+    return priced(Usage.of(spelled | entry), entry["model"] if isinstance(entry.get("model"), str) else None)
+
+
+def _restate(snapshot: list[Wire], sent: list[Wire], calls: _Calls, texts: _Texts) -> None:
+    """A snapshot holds the whole thread, with what we sent."""
+    groups = read_each(snapshot, "The service's MESSAGES_SNAPSHOT")
+    read = [(item, message) for item, group in zip(snapshot, groups, strict=True) for message in group]
+    flags, ours = which_are_new([message for _, message in read], read_messages(sent)), {item["id"] for item in sent}
+    new = [pair for pair, is_new in zip(read, flags, strict=True) if is_new and pair[0].get("id") not in ours]
+    for call in calls_in(message for _, message in new):
+        calls.restate(call)
+    for item, message in new:
+        calls.fail(message.call_id, message.error)
+        if message.role == "assistant" and not item.get("subagentRunId"):
+            texts.restate(item.get("id"), message.text)
+
+
 def _usage(event: Wire) -> Usage:
     metadata = event.get("metadata")
     for given in (metadata.get("usage") if isinstance(metadata, dict) else None, metadata, event.get("usage"), event):
         entries = [entry for entry in (given if isinstance(given, list) else [given]) if isinstance(entry, dict)]
         with suppress(EvalError, TypeError):  # A figure that cannot be read is not measured.
-            usages = [Usage.of({"cacheCreationInputTokens": e.get("cacheWriteInputTokens"), **e}) for e in entries]
-            if (total := UsageTotal().add(usages).total()) != NO_USAGE:
+            if (total := total_of(map(_one_usage, entries))) != NO_USAGE:
                 return total
     return NO_USAGE
 
 
-def result_of(events: list[Wire], status: int | None) -> Result:
-    calls, texts = _Calls(), []
+def result_of(events: list[Wire], status: int | None, sent: list[Wire]) -> Result:
+    calls, texts = _Calls(), _Texts()
+    unread = None
     finished: Wire | None = None
     error: Any = None
     usage = NO_USAGE
     for event in events:
         kind = event["type"]
-        if kind in ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
-            if isinstance(event.get("delta"), str) and not event.get("subagentRunId"):
-                texts.append(event["delta"])
+        if kind.startswith("TEXT_MESSAGE_"):
+            texts.take(event)
         elif kind.startswith("TOOL_CALL_"):
             calls.take(event)
-        elif kind in ("REASONING_ENCRYPTED_VALUE", "MESSAGES_SNAPSHOT"):
+        elif kind == "REASONING_ENCRYPTED_VALUE":
             calls.note(event)
+        elif kind == "MESSAGES_SNAPSHOT":
+            try:
+                _restate(event.get("messages") or [], sent, calls, texts)
+            except (EvalError, AttributeError, TypeError) as refusal:
+                unread = describe(refusal)
         elif kind in ("RUN_FINISHED", "RUN_ERROR"):
             usage = found if (found := _usage(event)) != NO_USAGE else usage
             if kind == "RUN_FINISHED":
                 finished = event
             else:
                 error = error or event.get("message") or "The service reported an error."
-    outcome = finished and finished.get("outcome")
-    ending = outcome.get("type") if isinstance(outcome, dict) else outcome
-    unfinished = "The stream ended without RUN_FINISHED." if finished is None else None
-    if ending in ("interrupt", "cancelled"):
-        unfinished = f"The run ended as {dumps(ending)}."
+    made = list(calls.finished())
     about = {"responseStatus": status, "eventTypes": [event["type"] for event in events], "runError": error}
-    return Result(
-        output={"text": "".join(texts).strip(), "agUi": about},
-        tool_calls=list(calls.finished()),
-        events=events,
-        usage=usage,
-        error=str(error) if error else unfinished,
-    )
+    output = {"text": texts.answer(), "agUi": about}
+    if not output["text"] and finished and (value := finished.get("result")) is not None:
+        output = {"text" if isinstance(value, str) else "json": value, "agUi": about}
+    error = str(error) if error else _unfinished(finished, made) or unread
+    return Result(output=output, tool_calls=made, events=events, usage=usage, error=error)
+
+
+def _unfinished(finished: Wire | None, calls: list[ToolCall]) -> str | None:
+    if finished is None:
+        return "The stream ended without RUN_FINISHED."
+    outcome = finished.get("outcome")
+    outcome = outcome if isinstance(outcome, dict) else {"type": outcome}
+    if outcome.get("type") == "interrupt" or outcome.get("pendingToolCallIds"):
+        return pause_error(call.name for call in calls if call.status is None)
+    return 'The run ended as "cancelled".' if outcome.get("type") == "cancelled" else None

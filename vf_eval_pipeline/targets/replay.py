@@ -7,7 +7,7 @@ from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.targets.base import Target
 from vf_eval_pipeline.targets.context import Context
-from vf_eval_pipeline.targets.frameworks import normalized
+from vf_eval_pipeline.targets.returned import read_returned
 
 RECORDED_OUTPUT = "recorded_output"
 
@@ -26,7 +26,8 @@ class _Recorded(Target):
     async def invoke(self, example: Example, ctx: Context) -> Any:
         if self._field not in ctx.metadata:
             raise EvalError(f'The example has no recorded output under the metadata key "{self._field}".')
+        ctx.sent = example.input
         return ctx.metadata[self._field]
 
     def result(self, returned: Any, ctx: Context) -> Result:
-        return normalized(returned) or super().result(returned, ctx)
+        return returned if isinstance(returned, Result) else read_returned(returned, ctx.sent)

@@ -16,7 +16,7 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self.name: str = getattr(function, "__name__", None) or type(function).__name__
-        self.is_async = is_async(function)
+        self.is_async = is_async(function) or inspect.isasyncgenfunction(function)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:  # Some built-ins have no signature.

@@ -9,13 +9,13 @@ from urllib.parse import quote, urlsplit
 
 from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.record import Example
+from vf_eval_pipeline.core.result import loosely_parsed
 from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.net.endpoint import check_url, shown
 from vf_eval_pipeline.platforms.mlflow.facts import EXPORT_ID
 from vf_eval_pipeline.platforms.mlflow.settings import Settings, is_server
 from vf_eval_pipeline.platforms.pulled import example
-from vf_eval_pipeline.targets.messages import loosely_parsed
 
 
 class Experiment(NamedTuple):

@@ -1,0 +1,187 @@
+"""What a function returned, as a result: messages, a vendor's response, a result written as a dict, or plain data."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.result import Result
+from vf_eval_pipeline.core.usage import NO_USAGE, Usage
+from vf_eval_pipeline.core.vendor_usage import vendor_figures
+from vf_eval_pipeline.llm.usage import reported_usage, total_of, usage_of_response
+from vf_eval_pipeline.messages import Message, input_messages
+from vf_eval_pipeline.messages.inputs import is_conversation
+from vf_eval_pipeline.messages.reading import as_data, is_call, is_part, label_of, read_each, role_of
+from vf_eval_pipeline.messages.transcript import which_are_new
+from vf_eval_pipeline.targets.frameworks import result_of_run
+from vf_eval_pipeline.targets.turns import turn_result
+
+_WHERE = "What the target returned"
+# The keys of a result in the guide's spelling, with the type of each.
+_WIRE: dict[str, Any] = {
+    **dict.fromkeys(("json", "output"), object),
+    **dict.fromkeys(("toolCalls", "retrievedContext", "citations"), list | tuple),
+    "text": str,
+    "trace": dict,
+    "usage": object,
+    "durationMs": int | float,
+    "completed": bool,
+    "error": str | dict,
+}
+_SNAKE_CASE = {"tool_calls": "toolCalls", "retrieved_context": "retrievedContext"}
+
+
+def read_returned(returned: Any, sent: Any) -> Result:
+    """`sent` is the example's input, as it was before the call."""
+    if returned is None:
+        return Result()
+    if isinstance(returned, str | bytes | bytearray):
+        return Result(text=as_text(returned))
+    if isinstance(returned, list | tuple):
+        if is_conversation(returned) or (returned and all(map(is_part, returned))):
+            return _of_messages(returned, sent)
+        return Result(output=returned)
+    if run := result_of_run(returned):
+        return run
+    data = as_data(returned)
+    if isinstance(data, dict):
+        if response := _of_response(data):
+            return response
+        if is_conversation(data.get("messages")):
+            return _of_state(data, sent)
+    if role_of(data) == "assistant" or is_call(data):
+        return _of_messages([data], None)
+    if type(returned) is dict and (result := _of_wire(returned)):
+        return result
+    return Result(output=readable(returned))
+
+
+def as_text(value: str | bytes | bytearray) -> str:
+    try:
+        return value if isinstance(value, str) else value.decode()
+    except UnicodeDecodeError:
+        raise EvalError("The target returned bytes that are not UTF-8 text. Return text or a JSON value.") from None
+
+
+def readable(value: Any) -> Any:
+    """The value, unless all that could be stored of it is its `repr`."""
+    kind = type(value)
+    has_fields = any(hasattr(kind, name) for name in ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__"))
+    has_data = has_fields or any(hasattr(value, name) for name in ("model_dump", "tolist", "__len__", "__float__"))
+    if value is None or has_data or any("__str__" in vars(base) for base in kind.__mro__[:-1]):
+        return value
+    raise EvalError(
+        f"The target returned a {kind.__name__}, which we cannot read. Return text, a JSON value, messages or a Result."
+    )
+
+
+def _of_messages(items: Sequence[Any], sent: Any, **ending: Any) -> Result:
+    read = read_each(items, _WHERE)
+    messages = [message for group in read for message in group]
+    flags = iter(which_are_new(messages, _history(sent) if any(m.role == "user" for m in messages) else []))
+    new = [[message for message in group if next(flags)] for group in read]
+    own = [item for item, group, fresh in zip(items, read, new, strict=True) if fresh or not group]
+    ending["paused"] = ending.get("paused") or label_of(items[-1]) == "mcp_approval_request"
+    result = turn_result([m for group in new for m in group], total_of(map(usage_of_message, own)), **ending)
+    # Dicts are kept as they were written, with whatever else the agent noted in them.
+    result.events = own if all(type(item) is dict for item in own) else result.events
+    result.usage = None if result.usage == NO_USAGE else result.usage
+    return result
+
+
+def _history(sent: Any) -> list[Message]:
+    """The messages in an input. A function may keep its history under any key, and its question under another."""
+    with suppress(EvalError):
+        if isinstance(sent, dict) and (held := next(filter(is_conversation, sent.values()), None)):
+            asked = [Message("user", [sent[key]]) for key in ("question", "prompt") if isinstance(sent.get(key), str)]
+            return input_messages(held) + asked
+        return input_messages(sent)
+    return []
+
+
+def usage_of_message(item: Any) -> Usage:
+    """Anthropic's, LangChain's and Pydantic AI's replies carry their usage."""
+    if hasattr(item, "provider_details") and hasattr(item, "usage"):
+        return usage_of_response(item)
+    message = as_data(item)
+    if not isinstance(message, dict):
+        return NO_USAGE
+    if not (counts := message.get("usage_metadata")):
+        return reported_usage(message.get("usage"), message.get("model"))
+    about = message.get("response_metadata") or {}
+    bill = {**about, **(about.get("token_usage") or {})}
+    counts = counts | {key: bill[key] for key in ("cost", "cost_details", "is_byok") if key in bill}
+    return reported_usage(counts, about.get("model_name") or about.get("model"))
+
+
+def _of_state(state: Wire, sent: Any) -> Result:
+    """A graph's final state, or any other object that has `messages`."""
+    rest = {key: value for key, value in state.items() if key != "messages"}
+    structured = rest.pop("structured_response", None)
+    answer = {} if structured is None else {"answer": structured}
+    result = _of_messages(state["messages"], sent, paused=rest.pop("__interrupt__", None) is not None, **answer)
+    result.tool_calls = [call for call in result.tool_calls if getattr(call, "name", 0) != type(structured).__name__]
+    said = Result.from_wire({key: value for key, value in rest.items() if _fits(key, value)})
+    for field in ("text", "usage", "retrieved_context", "citations", "completed", "error"):
+        if (value := getattr(said, field)) is not None:
+            setattr(result, field, value)
+    if isinstance(result.usage, dict):
+        result.usage = result.usage | vendor_figures(result.usage)
+    result.events = [*result.events, {"state": rest}] if rest else result.events
+    return result
+
+
+def _of_response(response: Wire) -> Result | None:
+    """The whole reply of a vendor's API, where that is more than one message."""
+    first = next((key for key in ("choices", "candidates") if _are_replies(response.get(key))), None)
+    if first:
+        if len(response[first]) > 1:
+            raise EvalError(f"The target returned a response with {len(response[first])} {first}. Return one of them.")
+        reply = response[first][0]
+        said = reply.get("message") or reply.get("content") or {"content": reply.get("text")}
+        items = [{"content": None, **said, "role": "assistant"}]
+    elif response.get("object") == "response" and isinstance(response.get("output"), list):
+        items = response["output"]
+    elif "stopReason" in response and isinstance(response.get("output"), dict):
+        items = [response["output"].get("message")]
+    elif "done" in response and role_of(response.get("message")) == "assistant":
+        items = [response["message"]]
+    else:
+        return None
+    result = _of_messages(items, None) if items else Result(text="")
+    counts = response.get("usage") or response.get("usage_metadata") or response.get("usageMetadata") or response
+    model = response.get("model") or response.get("model_version") or response.get("modelVersion")
+    result.usage = reported_usage(counts, model)
+    if response.get("error") or response.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+        result.error = f"The response is {response.get('status', 'failed')}: {dumps(response.get('error'))}"
+    return result
+
+
+def _are_replies(value: Any) -> bool:
+    """A quiz may have `choices` too."""
+    if not (isinstance(value, list) and value and isinstance(first := value[0], dict)):
+        return False
+    return (
+        "finish_reason" in first
+        or "finishReason" in first
+        or bool(role_of(first.get("message") or first.get("content")))
+    )
+
+
+def _fits(key: str, value: Any) -> bool:
+    if key == "usage" and isinstance(value, str | list):
+        return False
+    return key in _WIRE and (value is None or isinstance(value, _WIRE[key]))
+
+
+def _of_wire(given: Wire) -> Result | None:
+    """A dict with only the guide's keys is a result. One that has others too stays the output, whole."""
+    spelled = {_SNAKE_CASE.get(key, key): value for key, value in given.items()}
+    known = {key: value for key, value in spelled.items() if _fits(key, value)}
+    if known and known.keys() == given.keys():
+        return Result.from_wire(known)
+    traced = known.get("toolCalls") or known.get("retrievedContext") or "toolCalls" in (known.get("trace") or ())
+    if traced or known.keys() >= {"text", "completed", "error"}:
+        return Result.from_wire(known | {"output": given, "text": None})
+    return None
