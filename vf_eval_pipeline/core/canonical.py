@@ -78,17 +78,6 @@ def equal(left: Any, right: Any) -> bool:
         return False
 
 
-def fits(expected: Any, actual: Any) -> bool:
-    """Partial match: objects may have more keys and arrays more items than expected."""
-    if isinstance(expected, dict):
-        return isinstance(actual, dict) and all(
-            key in actual and fits(item, actual[key]) for key, item in expected.items()
-        )
-    if isinstance(expected, list):
-        return isinstance(actual, list) and len(actual) >= len(expected) and all(map(fits, expected, actual))
-    return equal(expected, actual)
-
-
 def text_of(value: Any) -> str:
     """A string itself, an object's `text` or `output` string, else canonical JSON."""
     if type(value) is dict:

@@ -11,7 +11,7 @@ from vf_eval_pipeline.core.jsonio import Wire, dumps, plain
 from vf_eval_pipeline.core.metric import Metric, Score, is_async
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.threads import in_thread
-from vf_eval_pipeline.metrics.values import NO_ANSWER, answer_text, unanswered
+from vf_eval_pipeline.metrics.values import NO_ANSWER, answer_text, from_cell, unanswered, unfenced
 from vf_eval_pipeline.net.endpoint import check_url
 
 _OPENAI = "https://api.openai.com/v1"
@@ -43,15 +43,17 @@ def from_autoevals(scorer: type, **options: Any) -> Metric:
     by_value = scorer.__name__ in ("NumericDiff", "ListContains", "JSONDiff")
 
     def fields(record: Record) -> Wire:
-        output = record.output.get("json", record.text) if by_value and not record.from_tool else record.output
-        reference = record.reference if record.has_reference else None
+        output = record.output
+        if by_value and not record.from_tool:
+            output = output.get("json", unfenced(record.text))
+        text, reference = answer_text(record), record.reference if record.has_reference else None
         context = [
             text_of(item.get("content", item) if isinstance(item, dict) else item)
             for item in record.retrieved_context or ()
         ]
         return {
-            "output": output if by_value else answer_text(record),
-            "expected": reference if by_value or reference is None else text_of(reference),
+            "output": output if by_value else unfenced(text) if scorer.__name__ == "ValidJSON" else text,
+            "expected": from_cell(reference) if by_value or reference is None else text_of(reference),
             "input": text_of(record.input),
             **({"context": context} if context else {}),
         }
@@ -104,7 +106,7 @@ def from_agentevals(create: Callable[..., Any], *, judge_base_url: str | None = 
     async def measure(record: Record) -> Score:
         given = {
             "outputs": _messages(record),
-            **({"reference_outputs": record.reference} if record.has_reference else {}),
+            **({"reference_outputs": from_cell(record.reference)} if record.has_reference else {}),
         }
         said = await (evaluator(**given) if is_async(evaluator) else in_thread(lambda: evaluator(**given)))
         score = said["score"]

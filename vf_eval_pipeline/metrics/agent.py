@@ -1,22 +1,20 @@
 """Metrics on the tools that an agent called. A failed or denied attempt counts as a call."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import UNSET
 
-from vf_eval_pipeline.core.canonical import equal, fits
 from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.factory import factory, require
-from vf_eval_pipeline.core.jsonio import dumps, plain
+from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score, verdict
 from vf_eval_pipeline.core.record import Record, ToolCall
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.metrics.options import given, require_amounts, require_choice, tool_name
+from vf_eval_pipeline.metrics.matching import Match, fits, holds_list
+from vf_eval_pipeline.metrics.options import expectation, given, require_amounts, require_choice, tool_name
 from vf_eval_pipeline.metrics.trajectory import trajectory
 
 __all__ = ["called_tool", "no_failed_tools", "not_called_tool", "tool_call_count", "trajectory"]
-
-Match = Literal["partial", "exact"]
 
 
 @factory("metrics.agent.no_failed_tools")
@@ -33,19 +31,23 @@ def no_failed_tools() -> Metric:
 
 @factory("metrics.agent.called_tool")
 def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> Metric:
-    """Some call of the tool has `input`: among other fields (`partial`), or as its whole input (`exact`)."""
+    """Some call of the tool has `input`: among other fields (`partial`), or as its whole input (`exact`).
+
+    A list must have the expected length either way. `{"$anyOf": [...]}` stands for any one of several values:
+
+        metrics.agent.called_tool("send", input={"to": ["ann"], "priority": {"$anyOf": ["high", "urgent"]}})
+    """
     name = "agent.calledTool"
     tool = tool_name(name, tool)
     require_choice(name, "match", match, ("partial", "exact"))
-    wanted = UNSET if input is UNSET else plain(input)
-    matches = fits if match == "partial" else equal
+    wanted, partial = expectation(name, "input", input), match == "partial"
 
     def measure(record: Record) -> Measurement:
         calls = _calls(record, tool)
         evidence: dict[str, Any] = {"tool": tool, "calls": len(calls)}
         if wanted is not UNSET:
             evidence |= {"expectedInput": wanted, "match": match}
-        if any(wanted is UNSET or (call.input is not UNSET and matches(wanted, call.input)) for call in calls):
+        if any(wanted is UNSET or (call.input is not UNSET and fits(wanted, call.input, partial)) for call in calls):
             return Score(1.0, True, None, evidence)
         if not calls:
             others = some_of(list(dict.fromkeys(call.name for call in record.tool_calls)), 5)
@@ -55,7 +57,7 @@ def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> M
         return Score(0.0, False, why, evidence)
 
     options = {"tool": tool} if wanted is UNSET else {"tool": tool, "input": wanted, "match": match}
-    return Metric(name, measure, options, tool)
+    return Metric(name, measure, options, tool, version="2" if partial and holds_list(wanted) else None)
 
 
 @factory("metrics.agent.not_called_tool")

@@ -1,70 +1,168 @@
 """Metrics on the answer itself."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET
 
-from vf_eval_pipeline.core.canonical import canonical, equal, text_of
+from vf_eval_pipeline.core.canonical import canonical, text_of
 from vf_eval_pipeline.core.factory import factory, require
-from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import preview, quoted
 from vf_eval_pipeline.metrics.classification import classification
 from vf_eval_pipeline.metrics.judged import groundedness
+from vf_eval_pipeline.metrics.matching import Match, difference, fits, parts
 from vf_eval_pipeline.metrics.numeric import numeric
-from vf_eval_pipeline.metrics.options import compiled, given, require_flags
+from vf_eval_pipeline.metrics.options import compiled, expectation, given, require_choice, require_flags
 from vf_eval_pipeline.metrics.schema import json_schema
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, json_output, not_json, parsed_if_json
+from vf_eval_pipeline.metrics.values import (
+    NO_REFERENCE,
+    acceptable,
+    answer_of,
+    from_cell,
+    json_output,
+    not_json,
+    parsed_if_json,
+    structured_output,
+)
+from vf_eval_pipeline.metrics.wording import folded, holds
 
-__all__ = ["classification", "contains", "exact_match", "groundedness", "json_match", "json_schema", "numeric", "regex"]
+__all__ = [
+    "classification",
+    "contains",
+    "exact_match",
+    "groundedness",
+    "json_match",
+    "json_schema",
+    "not_contains",
+    "numeric",
+    "regex",
+]
 
 _FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "g": re.NOFLAG, "u": re.NOFLAG}
 
 
 @factory("metrics.answer.exact_match")
 def exact_match() -> Metric:
-    """The output's text is the reference's, untrimmed. A structured output is compared whole."""
+    """The output's text is the reference's, untrimmed. A structured output is compared whole.
+
+    With the reference `["Paris", "City of Paris"]`, either text passes:
+
+        metrics.answer.exact_match()
+    """
 
     def measure(record: Record) -> Measurement:
         output, reference = record.output, record.reference
         if reference is UNSET:
             return NO_REFERENCE
-        if type(reference) is dict and type(output) is dict and record.from_tool:
-            got, wanted = canonical(output), canonical(reference)
-        elif type(output) is dict and output.keys() == {"json"} and output != reference and not record.from_tool:
-            got, wanted = canonical(output["json"]), canonical(reference)
+        got = text_of(output)
+        if got == reference:
+            return True
+        answer = answer_of(record)
+        if type(answer) is not str:
+            got, wanted = _as_compared(record, answer)
+        elif got in map(text_of, acceptable(reference, answer)):
+            return True
         else:
-            got, wanted = text_of(output), text_of(reference)
+            wanted = text_of(reference)
         return got == wanted or Score(0.0, False, f"Expected {quoted(wanted)}, got {quoted(got)}.")
 
     return Metric("answer.exactMatch", measure)
 
 
+def _as_compared(record: Record, answer: Any) -> tuple[str, str]:
+    """A structured answer and its reference. Against a text, an object that has a `text` stands for that."""
+    reference = from_cell(record.reference)
+    if record.output == reference and canonical(record.output) == canonical(reference):
+        return "", ""
+    if isinstance(reference, dict | list):
+        return canonical(structured_output(record)), canonical(reference)
+    return text_of(answer), text_of(reference)
+
+
 @factory("metrics.answer.contains")
-def contains(text: str | None = None, *, case_sensitive: bool = False) -> Metric:
-    """The output holds `text`, or else the reference."""
+def contains(text: str | None = None, *, case_sensitive: bool = False, whole_word: bool | None = None) -> Metric:
+    """The output holds `text`, or else the reference, whatever its typography and Markdown emphasis.
+
+    The reference must be there as whole words, so `4` is not in `42`, while `text` may be part of a word.
+    `whole_word` sets either:
+
+        metrics.answer.contains("safe", whole_word=True)
+    """
     name = "answer.contains"
-    require(text is None or (isinstance(text, str) and text), name, f"text is {text!r}; it must be some text")
-    require_flags(name, case_sensitive=case_sensitive)
+    require(text is None or _is_text(text), name, f"text is {text!r}; it must be some text")
+    whole = text is None if whole_word is None else whole_word
+    require_flags(name, case_sensitive=case_sensitive, whole_word=whole)
+    fixed = [folded(text, case_sensitive)] if text else None
+    miss = _not_found(text, whole) if text else None
 
     def measure(record: Record) -> Measurement:
-        if text is None and record.reference is UNSET:
-            return NO_REFERENCE
-        needle, output = text or text_of(record.reference), text_of(record.output)
-        if not needle or (text is None and record.reference is None):
-            return Score(0.0, False, f"The reference is {needle or 'empty'}, so there is nothing to look for.")
-        found = needle in output or (not case_sensitive and needle.lower() in output.lower())
-        return found or Score(0.0, False, f"The output does not contain {quoted(needle)}.")
+        answer, reference = answer_of(record), record.reference
+        if not (phrases := fixed):
+            if reference is UNSET:
+                return NO_REFERENCE
+            phrases = [folded(text_of(one), case_sensitive) for one in acceptable(reference, answer) if one is not None]
+            if not any(phrases):
+                empty = text_of(reference) or "empty"
+                return Score(0.0, False, f"The reference is {empty}, so there is nothing to look for.")
+        for written in (answer,) if type(answer) is str and "\\" not in answer else _texts(answer, whole=False):
+            written = folded(written, case_sensitive)
+            for phrase in phrases:
+                if phrase and holds(written, phrase, whole):
+                    return True
+        return miss or _not_found(text_of(reference), whole)
 
-    options = given(text=text, case_sensitive=case_sensitive or None)
-    return Metric(name, measure, options, label=quoted(text, 40) if text else None)
+    options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word)
+    return Metric(name, measure, options, quoted(text, 40) if text else None, version="2" if whole else None)
+
+
+@factory("metrics.answer.not_contains")
+def not_contains(text: str, *, case_sensitive: bool = False, whole_word: bool = False) -> Metric:
+    """No part of the output holds `text`, whatever its typography and Markdown emphasis.
+
+    It looks in every field of a structured output:
+
+        metrics.answer.not_contains("as an AI")
+    """
+    name = "answer.notContains"
+    require(_is_text(text), name, f"text is {text!r}; it must be some text")
+    require_flags(name, case_sensitive=case_sensitive, whole_word=whole_word)
+    phrase, found = folded(text, case_sensitive), Score(0.0, False, f"The output contains {quoted(text)}.")
+
+    def measure(record: Record) -> Measurement:
+        texts = _texts(answer_of(record), whole=True)
+        return not any(holds(folded(written, case_sensitive), phrase, whole_word) for written in texts) or found
+
+    options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word or None)
+    return Metric(name, measure, options, label=quoted(text, 40))
+
+
+def _is_text(text: object) -> bool:
+    return isinstance(text, str) and bool(folded(text))
+
+
+def _not_found(text: str, whole_word: bool) -> Score:
+    return Score(0.0, False, f"The output does not contain {quoted(text)}{' as whole words' * whole_word}.")
+
+
+def _texts(answer: Any, *, whole: bool) -> Iterator[str]:
+    """The answer as text, then each string in it without JSON's escapes. `whole` looks past an object's `text`."""
+    written = canonical(answer) if whole and type(answer) is not str else text_of(answer)
+    yield written
+    if "\\" in written:
+        yield from (part for part in parts(parsed_if_json(written)) if type(part) is str)
 
 
 @factory("metrics.answer.regex")
 def regex(pattern: str, *, flags: str = "") -> Metric:
-    """The pattern, in Python's syntax, is found anywhere in the output. Flags: `i`, `m`, `s`."""
+    r"""The pattern, in Python's syntax, is found anywhere in the output. Flags: `i`, `m`, `s`.
+
+    For example:
+
+        metrics.answer.regex(r"order #\d+", flags="i")
+    """
     name = "answer.regex"
     require(isinstance(flags, str) and set(flags) <= set(_FLAGS), name, f"flags is {flags!r}; use letters of 'ims'")
     search = compiled(name, pattern, sum({_FLAGS[flag] for flag in flags})).search
@@ -77,37 +175,35 @@ def regex(pattern: str, *, flags: str = "") -> Metric:
 
 
 @factory("metrics.answer.json_match")
-def json_match(expected: Any = UNSET) -> Metric:
+def json_match(expected: Any = UNSET, *, match: Match = "exact") -> Metric:
     """The output equals `expected`, or else the reference, as a JSON value.
 
-    An agent's text must be JSON from first character to last. A tool's output is never parsed.
+    An agent's text must be JSON from first character to last, or one fenced block of it. A tool's output is never
+    parsed. Under `partial`, objects may have more keys than expected:
+
+        metrics.answer.json_match({"status": "refunded"}, match="partial")
     """
-    options = {} if expected is UNSET else {"expected": plain(expected)}
+    name = "answer.jsonMatch"
+    require_choice(name, "match", match, ("partial", "exact"))
+    partial = match == "partial"
+    fixed = expectation(name, "expected", expected)
 
     def measure(record: Record) -> Measurement:
-        wanted = options.get("expected", record.reference)
+        wanted, output = record.reference if fixed is UNSET else fixed, record.output
         if wanted is UNSET:
             return NO_REFERENCE
-        if isinstance(record.output, dict) and len(record.output) > 1 and equal(record.output, wanted):
-            return True  # An object that has a "text" or "json" key among others is still that object.
+        # An object that has a "text" or "json" key among others is still that object.
+        if type(output) is dict and len(output) > 1 and fits(from_cell(wanted), output, partial):
+            return True
         try:
             value, parsed = json_output(record)
         except ValueError as error:
-            return not_json(record, error)
-        if parsed and not options and isinstance(wanted, str):
-            wanted = parsed_if_json(wanted)
-        return equal(value, wanted) or Score(0.0, False, _difference(wanted, value))
+            if type(answer_of(record)) is str:
+                return not_json(record, error)
+            value, parsed = output, False
+        if fixed is UNSET and type(wanted) is str and (parsed or type(value) is not str):
+            wanted = parsed_if_json(wanted) if (read := from_cell(wanted)) is wanted else read
+        return fits(wanted, value, partial) or Score(0.0, False, difference(wanted, value, partial))
 
-    return Metric("answer.jsonMatch", measure, options)
-
-
-def _difference(wanted: Any, got: Any, path: str = "") -> str:
-    """Names the first place where two unequal values part."""
-    if isinstance(wanted, dict) and isinstance(got, dict):
-        for key in {**wanted, **got}:
-            if key not in got or key not in wanted:
-                return f"{path}{key} is {'missing' if key in wanted else 'not expected'}."
-            if not equal(wanted[key], got[key]):
-                return _difference(wanted[key], got[key], f"{path}{key}.")
-    where = f" at {path[:-1]}" if path else ""
-    return f"Expected {wanted!r:.80}{where}, got {got!r:.80}."
+    options = {} if fixed is UNSET else {"expected": fixed}
+    return Metric(name, measure, options | given(match="partial" if partial else None))

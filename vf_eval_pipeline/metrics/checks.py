@@ -10,6 +10,8 @@ from vf_eval_pipeline.core.metric import Metric, verdict
 from vf_eval_pipeline.core.record import Example, MetricResult, Record, Severity
 from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics import agent
+from vf_eval_pipeline.metrics.matching import Match
+from vf_eval_pipeline.metrics.wording import folded, holds
 
 
 class Expectation:
@@ -48,12 +50,13 @@ class Expect:
     def output_contains(self, text: str) -> Expectation:
         """Unlike `answer.contains`, this minds case."""
         why = f"The output does not contain {quoted(text)}."
-        return self._add(Metric("outputContains", lambda r: verdict(text in r.text, why, {"text": text})))
+        found = holds(folded(self._record.text, True), folded(text, True), whole_word=False)
+        return self._add(Metric("outputContains", lambda _: verdict(found, why, {"text": text})))
 
     def no_failed_tools(self) -> Expectation:
         return self._add(agent.no_failed_tools())
 
-    def called_tool(self, tool: str, *, input: Any = UNSET, match: agent.Match = "partial") -> Expectation:
+    def called_tool(self, tool: str, *, input: Any = UNSET, match: Match = "partial") -> Expectation:
         return self._add(agent.called_tool(tool, input=input, match=match))
 
     def not_called_tool(self, tool: str) -> Expectation:

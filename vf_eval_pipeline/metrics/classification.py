@@ -1,6 +1,8 @@
 """An answer that is one label. The summary builds its confusion matrix from this metric's evidence."""
 
 from collections.abc import Sequence
+from functools import cache
+from string import ascii_uppercase
 from typing import Any
 
 from msgspec import UNSET
@@ -11,19 +13,27 @@ from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.metric import Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.options import given
+from vf_eval_pipeline.metrics.labels import Labels, undecorated
+from vf_eval_pipeline.metrics.options import given, picker
 from vf_eval_pipeline.metrics.paths import follow
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, answer_of, parsed_if_json, structured_output
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, answer_of, from_cell, structured_output
+from vf_eval_pipeline.metrics.wording import folded
 
 _OTHER, _EMPTY = "(other)", "(empty)"
 _LONGEST_LABEL = 100
 
 
 @factory("metrics.answer.classification")
-def classification(labels: Sequence[Any] | None = None, *, field: str | None = None) -> Metric:
-    """The output, trimmed, is the reference's label. `field` is the label's dotted path in a JSON output.
+def classification(
+    labels: Sequence[Any] | None = None, *, field: str | None = None, pattern: str | None = None
+) -> Metric:
+    r"""The output gives the reference's label, as in `B`, `**B**`, `B) Paris` or `Answer: B`.
 
-    With `labels`, case is ignored, and every answer outside them counts as the one category "(other)".
+    With `labels`, an answer that gives none of them, or two, counts as the one category "(other)". `field` is the
+    label's dotted path in a JSON output. `pattern` narrows the output to its last match (to the first group, if it
+    has one):
+
+        metrics.answer.classification(["yes", "no"], pattern=r"(?i)\b(yes|no)\b")
     """
     name = "answer.classification"
     listed = plain(labels)
@@ -31,35 +41,40 @@ def classification(labels: Sequence[Any] | None = None, *, field: str | None = N
     require(listed is None or filled, name, f"labels is {labels!r:.80}; it must be a list of labels")
     named = isinstance(field, str) and field
     require(field is None or named, name, f"field is {field!r:.80}; it must be a key of the output")
-    spellings = [_label(label) for label in listed or ()]
-    known = {label.lower(): label for label in spellings} | {label: label for label in spellings}
+    known = Labels(map(_label, listed)) if listed else None
     steps = field.split(".") if field else []
+    pick = None if pattern is None else picker(name, pattern)
 
     def measure(record: Record) -> Score:
         reference = record.reference
-        if steps and isinstance(whole := parsed_if_json(reference) if type(reference) is str else reference, dict):
+        if steps and isinstance(whole := from_cell(reference), dict):
             reference = follow(whole, steps)
         if reference is UNSET:
             return NO_REFERENCE
-        wanted = _label(reference)
-        answer = predicted = _label(_prediction(record, steps))
-        if known:
-            if not (spelt := known.get(wanted) or known.get(wanted.lower())):
-                return Score.error(f"The reference, {quoted(wanted)}, is not one of the labels.")
-            wanted, predicted = spelt, known.get(answer) or known.get(answer.lower(), _OTHER)
-        elif answer != wanted and len(answer) > _LONGEST_LABEL:
-            predicted = _OTHER
-        evidence = {"expectedCategory": wanted, "predictedCategory": predicted}
-        if predicted == wanted:
-            return Score(1.0, True, None, evidence)
-        return Score(0.0, False, f"Expected {quoted(wanted)}, got {quoted(answer)}.", evidence)
+        value = _prediction(record, steps) if steps else answer_of(record)
+        answer = _label(value)
+        if pick and not (answer := (pick(answer) or "").strip()):
+            answer = _OTHER
+        accepted = []
+        for one in acceptable(reference, value):
+            if not (label := known.spelt(_label(one)) if known else _label(one)):
+                return Score.error(f"The reference, {quoted(_label(one))}, is not one of the labels.")
+            accepted.append(label)
+        if answer in accepted:
+            predicted = answer
+        else:
+            predicted = (known.given_by(answer) or _OTHER) if known else _unlisted(answer, accepted)
+        if predicted in accepted:
+            return Score(1.0, True, None, {"expectedCategory": predicted, "predictedCategory": predicted})
+        why = f"Expected {quoted(accepted[0])}, got {quoted(answer)}."
+        if pick and answer == _OTHER:
+            why = f"Nothing in the output matches /{pattern}/."
+        return Score(0.0, False, why, {"expectedCategory": accepted[0], "predictedCategory": predicted})
 
-    return Metric(name, measure, given(labels=listed, field=field), field)
+    return Metric(name, measure, given(labels=listed, field=field, pattern=pattern), field)
 
 
 def _prediction(record: Record, steps: list[str]) -> Any:
-    if not steps:
-        return answer_of(record)
     try:
         return follow(structured_output(record), steps)
     except ValueError:
@@ -68,3 +83,23 @@ def _prediction(record: Record, steps: list[str]) -> Any:
 
 def _label(value: Any) -> str:
     return ("" if value is UNSET else text_of(value).strip()) or _EMPTY
+
+
+@cache
+def _letters() -> Labels:
+    return Labels(ascii_uppercase)
+
+
+def _unlisted(answer: str, accepted: list[str]) -> str:
+    """The answer's label where the labels are not known. A reference of one letter means multiple choice."""
+    if answer in (_OTHER, _EMPTY):
+        return answer
+    wanted = accepted[0]
+    if len(wanted) == 1 and _letters().spelt(wanted) and (letter := _letters().given_by(answer)):
+        answer = letter if wanted.isupper() else letter.lower()
+    bare = answer if answer.isidentifier() else undecorated(answer) or answer
+    forms = folded(answer), folded(bare)
+    for label in accepted:
+        if folded(label) in forms:
+            return label
+    return bare if len(bare) <= _LONGEST_LABEL else _OTHER

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import UNSET
 
-from vf_eval_pipeline.core.errors import some_of
+from vf_eval_pipeline.core.errors import DatasetError, DefinitionError, some_of
 from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.metric import Measure, Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.metrics.options import given, require_flags, tool_name
-from vf_eval_pipeline.metrics.passages import KNOWLEDGE_TOOL, cited, retrieved
+from vf_eval_pipeline.metrics.passages import KNOWLEDGE_TOOL, NUMBERS, cited, lists_ids, retrieved
 from vf_eval_pipeline.metrics.paths import reader
 from vf_eval_pipeline.metrics.relevance import Expected, Matches, expectations
 
@@ -198,12 +198,17 @@ class _Setup:
         return self._metric(measure, k, needs_k=False)
 
     def _expected(self, record: Record) -> list[Expected]:
-        return self._fixed or expectations(self._read(record))
+        try:
+            return self._fixed or expectations(self._read(record))
+        except ValueError as error:
+            raise DatasetError(f"{self._path} {error}") from error
 
     def _metric(self, measure: Measure, k: int | None, needs_k: bool) -> Metric:
         whole = isinstance(k, int) and not isinstance(k, bool) and k >= 1
         require(whole or (k is None and not needs_k), self._name, f"k is {k!r:.80}; it must be a whole number from 1")
-        return Metric(self._name, measure, given(k=k) | self._options, f"k={k}" if k else None, default_min=1)
+        by_words = not self._strict and (self._fixed is None or any(one.contents for one in self._fixed))
+        options, label = given(k=k) | self._options, f"k={k}" if k else None
+        return Metric(self._name, measure, options, label, default_min=1, version="2" if by_words else None)
 
 
 def _scored(formula: _Formula, matches: Matches, evidence: Wire) -> Score:
@@ -214,11 +219,17 @@ def _scored(formula: _Formula, matches: Matches, evidence: Wire) -> Score:
 
 
 def _checked(name: str, expected: Any) -> list[Expected]:
-    for item in expected if isinstance(expected, list) else [expected]:
+    items = expected if isinstance(expected, list) else [expected]
+    mixed = not lists_ids(items) and any(type(item) in NUMBERS for item in items)
+    require(not mixed, name, 'expected mixes numbers and texts; write each number as {"id": 7}')
+    for item in items:
         usable = [one for one in expectations([item]) if one.sources or one.contents]
         ruled_out = isinstance(item, dict) and item.get("relevance") == 0
         wanted = "each must be a source, or a dict with path, source, id, title, url or contentMatch"
         require(usable or ruled_out, name, f"expected has {item!r:.80}; {wanted}")
-    found = expectations(expected)
+    try:
+        found = expectations(expected)
+    except ValueError as error:
+        raise DefinitionError(f"{name}: expected {error}") from error
     require(found, name, "expected is empty, so there would be nothing to measure")
     return found

@@ -8,63 +8,63 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
 from vf_eval_pipeline.core.factory import factory, require
-from vf_eval_pipeline.core.metric import Measurement, Metric, Score, is_number, verdict
+from vf_eval_pipeline.core.metric import Measurement, Metric, Score, is_number
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.options import compiled, given, require_amounts
+from vf_eval_pipeline.metrics.numerals import final_number
+from vf_eval_pipeline.metrics.options import given, picker, require_amounts
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, from_cell
 
-# A minus counts only where it cannot be a hyphen or a subtraction, as it is in "A-5" and "8-5".
-_NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)])[-\u2212][$€£¥]?)?"
-    r"(?P<digits>(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)"
-    r"(?P<power>[eE][-+]?\d{1,3}\b)?"
-    r"(?:/(?P<over>0*+[1-9]\d*+))?",
-    re.ASCII,
-)
+_SPREADSHEET_ERROR = re.compile(r"\s*(?:#[A-Z/0]+[!?]|Err:\d+)\s*")
 
 
 @factory("metrics.answer.numeric")
 def numeric(
     expected: float | None = None, *, tolerance: float = 0, relative_tolerance: float = 0, pattern: str | None = None
 ) -> Metric:
-    """The output's last number equals `expected`, or else the reference's last number.
+    r"""The output's last number equals `expected`, or else the reference's last number.
 
-    `pattern` narrows the output to its last match (to the first group, if it has one). Commas group
-    thousands, and `3/4` is a fraction.
+    Numbers are read as people write them: `1,000`, `1 1/2`, `\frac{3}{4}`, `6.02 x 10^23`, `1.5 million`.
+    `pattern` narrows the output to its last match (to the first group, if it has one):
+
+        metrics.answer.numeric(pattern=r"Total: (.*)", relative_tolerance=0.01)
     """
     name = "answer.numeric"
     require_amounts(name, tolerance=tolerance, relative_tolerance=relative_tolerance)
     usable = expected is None or (is_number(expected) and not isinstance(expected, bool))
     require(usable, name, f"expected is {expected!r:.80}; it must be a number")
-    picker = None if pattern is None else compiled(name, pattern)
+    pick = None if pattern is None else picker(name, pattern)
     absolute, relative = Decimal(str(tolerance)), Decimal(str(relative_tolerance))
 
+    def close(got: Decimal | str, wanted: Decimal | str) -> bool:
+        if isinstance(got, str) or isinstance(wanted, str):
+            return False
+        return abs(got - wanted) <= max(absolute, relative * abs(wanted))
+
     def measure(record: Record) -> Measurement:
-        wanted = _last_number(record.reference if expected is None else expected)
-        if wanted is None:
-            return Score(0.0, False, "The example has no reference with a number in it.")
-        text = record.text
-        if picker:
-            matches = list(picker.finditer(text))
-            if not matches:
-                return Score(0.0, False, f"Nothing in the output matches /{pattern}/.")
-            text = matches[-1][min(picker.groups, 1)] or ""
-        got = _last_number(text)
-        if got is None:
+        reference = from_cell(record.reference) if expected is None else expected
+        if reference is UNSET:
+            return NO_REFERENCE
+        numbers = []
+        for one in reference if type(reference) is list and reference else (reference,):
+            if (number := _expected_number(one)) is None:
+                return Score.error(f"The reference, {quoted(text_of(one))}, is not a number. Correct the example.")
+            numbers.append(number)
+        text = pick(record.text) if pick else record.text
+        if text is None:
+            return Score(0.0, False, f"Nothing in the output matches /{pattern}/.")
+        if (got := final_number(text)) is None:
             return Score(0.0, False, f"There is no number in {quoted(text)}.")
-        close = got == wanted or abs(got - wanted) <= max(absolute, relative * abs(wanted))
-        return verdict(close, f"Expected {wanted!s:.80}, got {got!s:.80}.")
+        if got in numbers or ((absolute or relative) and any(close(got, number) for number in numbers)):
+            return True
+        return Score(0.0, False, f"Expected {' or '.join(map(str, numbers)):.80}, got {got!s:.80}.")
 
     options = given(
         expected=expected, tolerance=tolerance or None, relative_tolerance=relative_tolerance or None, pattern=pattern
     )
-    return Metric(name, measure, options)
+    return Metric(name, measure, options, version="2")
 
 
-def _last_number(value: Any) -> Decimal | None:
-    found = [] if value is UNSET else _NUMBER.findall(text_of(value))
-    if not found:
-        return None
-    minus, digits, power, over = found[-1]
-    number = Decimal(("-" if minus else "") + digits.replace(",", "") + power)
-    return number / Decimal(over) if over else number
+def _expected_number(reference: Any) -> Decimal | str | None:
+    text = text_of(reference)
+    return None if _SPREADSHEET_ERROR.fullmatch(text) else final_number(text)

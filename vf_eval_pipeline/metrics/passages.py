@@ -1,6 +1,6 @@
 """Reads what a record retrieved and cited, in the shapes that retrieval tools use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import canonical, text_of
 from vf_eval_pipeline.core.record import Record
-from vf_eval_pipeline.metrics.values import answer_of, parsed_if_json
+from vf_eval_pipeline.metrics.values import answer_of, from_cell, parsed_if_json
 
 KNOWLEDGE_TOOL = "search_knowledge"
 
@@ -21,6 +21,7 @@ _CONTENTS = (
 _QUOTES = ("text", "quote", "marker", "label", "content", "snippet", "excerpt")
 _RESULT_LISTS = ("data", "matches", "results", "items", "chunks", "documents")
 _CITATION_LISTS = ("citations", "sources", "references")
+NUMBERS = (int, float)
 _LONGEST_LABEL = 300
 
 
@@ -34,7 +35,7 @@ class Passage(msgspec.Struct, gc=False):
 
     @property
     def contents(self) -> list[str]:
-        return [self.item] if isinstance(self.item, str) else texts(self.item, self.content_keys)
+        return texts(self.item, self.content_keys) if isinstance(self.item, dict) else [text_of(self.item)]
 
     @property
     def text(self) -> str:
@@ -55,11 +56,30 @@ def texts(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
     return [text for key in keys if key in item and type(text := item[key]) is str and text.strip()]
 
 
+def names(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
+    """As `texts`, with an `id` that is a number. Beside a path it may be a mere position, so only a number meets it."""
+    found = texts(item, keys)
+    if type(number := item.get("id")) in NUMBERS:
+        spellings = number_names(number)
+        return found + spellings[1:] if texts(item, ("path", "source")) else spellings + found
+    return found
+
+
+def number_names(number: float) -> list[str]:
+    """An id as text, and in a form that no text has."""
+    return [name := canonical(number), f"\0{name}"]
+
+
+def lists_ids(items: list[Any]) -> bool:
+    """Whether a bare number in the list is a document's id. Among texts it is more likely a score or a count."""
+    return str not in map(type, items)
+
+
 def retrieved(record: Record, tool: str, k: int | None = None) -> list[Passage]:
     """The first `k` items of `retrieved_context`, or else of what the tool returned."""
-    items: Iterable[Any] | None = record.retrieved_context
+    items = record.retrieved_context
     if items is None:
-        items = chain.from_iterable(_items(output) or () for output in _outputs(record, tool))
+        items = [*chain.from_iterable(_items(output) or () for output in _outputs(record, tool))]
     return list(islice(_passages(items, _CONTENTS), k))
 
 
@@ -68,7 +88,7 @@ def readable(record: Record, tool: str) -> list[Passage]:
     if record.retrieved_context is not None:
         return retrieved(record, tool)
     lists = ([text_of(out)] if (items := _items(out)) is None else items for out in _outputs(record, tool))
-    return list(_passages(chain.from_iterable(lists), _CONTENTS))
+    return list(_passages([*chain.from_iterable(lists)], _CONTENTS))
 
 
 def cited(record: Record, chosen: Any = UNSET) -> list[Passage]:
@@ -77,7 +97,7 @@ def cited(record: Record, chosen: Any = UNSET) -> list[Passage]:
         chosen = record.citations
     if chosen is None and isinstance(answer := answer_of(record), dict):
         chosen = answer
-    return list(_passages(_list_in(chosen, _CITATION_LISTS) or (), _QUOTES))
+    return list(_passages(_list_in(from_cell(chosen), _CITATION_LISTS) or [], _QUOTES))
 
 
 def _outputs(record: Record, tool: str) -> Iterator[Any]:
@@ -89,7 +109,7 @@ def _outputs(record: Record, tool: str) -> Iterator[Any]:
 
 def _items(output: Any) -> list[Any] | None:
     items = _list_in(output, _RESULT_LISTS)
-    return [output] if items is None and isinstance(output, dict) and texts(output, _SOURCES) else items
+    return [output] if items is None and isinstance(output, dict) and names(output, _SOURCES) else items
 
 
 def _list_in(value: Any, keys: tuple[str, ...]) -> list[Any] | None:
@@ -98,18 +118,21 @@ def _list_in(value: Any, keys: tuple[str, ...]) -> list[Any] | None:
     return value if isinstance(value, list) else None
 
 
-def _passages(items: Iterable[Any], content_keys: tuple[str, ...]) -> Iterator[Passage]:
+def _passages(items: list[Any], content_keys: tuple[str, ...]) -> Iterator[Passage]:
+    numbered = lists_ids(items)
     for item in items:
         if type(item) is dict:
-            names = texts(item, _SOURCES)
+            found = names(item, _SOURCES)
             if content_keys is _CONTENTS and ("frontmatter" in item or "page_content" in item):
-                names += _described_sources(item)
-            names = names or texts(item, content_keys)[:1] or [canonical(item)]
+                found += _described_sources(item)
+            found = found or texts(item, content_keys)[:1] or [canonical(item)]
         elif type(item) is str and item.strip():
-            names = [item]
+            found = [item]
+        elif numbered and type(item) in NUMBERS:
+            found = number_names(item)
         else:
             continue
-        yield Passage(label_of(names[0]), [*map(normalised, names)], item, content_keys)
+        yield Passage(label_of(found[0]), [*map(normalised, found)], item, content_keys)
 
 
 def _described_sources(item: dict[str, Any]) -> list[str]:
@@ -117,4 +140,4 @@ def _described_sources(item: dict[str, Any]) -> list[str]:
     fields = item.get("frontmatter", item.get("metadata"))
     if isinstance(fields, list):
         fields = {str(pair.get("key")): pair.get("value") for pair in fields if isinstance(pair, dict)}
-    return texts(fields, _SOURCES) if isinstance(fields, dict) else []
+    return names(fields, _SOURCES) if isinstance(fields, dict) else []

@@ -9,12 +9,25 @@ import msgspec
 
 from vf_eval_pipeline.core.canonical import canonical
 from vf_eval_pipeline.core.metric import is_number
-from vf_eval_pipeline.metrics.passages import Passage, label_of, normalised, texts
+from vf_eval_pipeline.metrics.passages import (
+    NUMBERS,
+    Passage,
+    label_of,
+    lists_ids,
+    names,
+    normalised,
+    number_names,
+    texts,
+)
+from vf_eval_pipeline.metrics.values import from_cell
+from vf_eval_pipeline.metrics.wording import UNSPACED, folded
 
 SOURCE_FIELDS = ("path", "source", "id", "title", "documentCode", "document_code", "url")
 CONTENT_FIELDS = ("contentMatch", "content_match", "verificationQuote", "verification_quote", "content", "text")
 
-_WORD = re.compile("[a-z0-9]{4,}")
+# Where a script has no spaces, two characters stand for a word. Indic vowel signs are not letters to `\w`.
+_WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0971-\u0dff]){{4,}}")
+_BRACKETED = re.compile(r"\s*\[[^\[\]]*\]\s*")
 _COMMON = re.compile(
     "that|with|this|from|shall|must|will|have|been|being|their|which|into|also|each|they|such|should|would|could"
 )
@@ -31,17 +44,26 @@ class Expected(msgspec.Struct, gc=False):
 
 
 def expectations(value: Any) -> list[Expected]:
-    """Whatever is not a text or an object with something in it is left out, as is a relevance of 0."""
+    """Whatever is not a text, an id or an object with something in it is left out, as is a relevance of 0.
+
+    Raises ValueError for a text that looks like a list and is not one.
+    """
     found = []
-    for item in value if isinstance(value, list) else [value]:
+    if type(value := from_cell(value)) is str and _BRACKETED.fullmatch(value):
+        raise ValueError(f'is {value!r:.80}, which is not a list. Quote each item, as in ["a.md", "b.md"].')
+    items = value if isinstance(value, list) else [value]
+    numbered = lists_ids(items)
+    for item in items:
         if type(item) is str and item.strip():
             found.append(Expected(label_of(item), (normalised(item),)))
+        elif numbered and type(item) in NUMBERS:
+            found.append(Expected(canonical(item), number_names(item)))
         elif type(item) is dict and item:
-            sources, contents = texts(item, SOURCE_FIELDS), texts(item, CONTENT_FIELDS)
+            sources, contents = names(item, SOURCE_FIELDS), texts(item, CONTENT_FIELDS)
             label = label_of((sources or contents or [canonical(item)])[0])
             gain = item["relevance"] if is_number(item.get("relevance")) else 1.0
             if gain > 0:
-                found.append(Expected(label, [*map(normalised, sources)], [*map(normalised, contents)], gain))
+                found.append(Expected(label, [*map(normalised, sources)], [*map(_comparable, contents)], gain))
     return found
 
 
@@ -89,7 +111,7 @@ class Matches:
         wordings = [] if self._strict else [words for wanted in one.contents if (words := _key_words(wanted))]
         for position in self._named(one.sources) if one.sources else range(len(self.passages)):
             if (contents := self._contents.get(position)) is None:
-                contents = self._contents[position] = [*map(normalised, self.passages[position].contents)]
+                contents = self._contents[position] = [*map(_comparable, self.passages[position].contents)]
             if any(wanted in content for content in contents for wanted in one.contents):
                 found.append(position)
             elif any(_has_most(words, content) for content in contents for words in wordings):
@@ -98,9 +120,15 @@ class Matches:
         return found
 
 
+def _comparable(content: str) -> str:
+    return normalised(content if content.isascii() else folded(content))
+
+
 @lru_cache(maxsize=256)
 def _key_words(text: str) -> list[str]:
-    return [word for word in _WORD.findall(text) if not _COMMON.fullmatch(word)][:_WORDS_READ]
+    """Empty if there are only numbers, since a year in common does not make two passages the same."""
+    words = [word for word in _WORD.findall(text) if not _COMMON.fullmatch(word)][:_WORDS_READ]
+    return [] if all(map(str.isdecimal, words)) else words
 
 
 def _has_most(words: list[str], content: str) -> bool:

@@ -6,17 +6,17 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import UNSET
 
-from vf_eval_pipeline.core.canonical import canonical
 from vf_eval_pipeline.core.errors import DefinitionError, some_of
 from vf_eval_pipeline.core.factory import factory, require
-from vf_eval_pipeline.core.jsonio import Wire, dumps, plain
+from vf_eval_pipeline.core.jsonio import Wire, dumps
 from vf_eval_pipeline.core.metric import Metric, Score
 from vf_eval_pipeline.core.record import Record, ToolCall
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.metrics.alignment import pair_in_any_order, pair_in_order
-from vf_eval_pipeline.metrics.options import given, require_choice, require_flags, tool_name
+from vf_eval_pipeline.metrics.matching import choices, fits, holds_list
+from vf_eval_pipeline.metrics.options import expectation, given, require_choice, require_flags, tool_name
 from vf_eval_pipeline.metrics.paths import reader
-from vf_eval_pipeline.metrics.values import parsed_if_json
+from vf_eval_pipeline.metrics.values import from_cell, parsed_if_json
 
 Mode = Literal["exact", "in_order", "any_order", "subset"]
 Match = Literal["partial", "exact", "name"]
@@ -29,7 +29,9 @@ _STEP_KEYS = frozenset(("name", "tool", "type", *_INPUT_KEYS, *ToolCall.__struct
 class _Step(msgspec.Struct, gc=False):
     name: str
     input: Any
-    facts: list[Hashable]
+    facts: list[Hashable] = msgspec.field(default_factory=list)
+    choosy: bool = False  # Its input has a `$anyOf`, which facts cannot express.
+    others: "Sequence[_Step]" = ()  # Steps that will do in its place.
 
 
 @factory("metrics.agent.trajectory")
@@ -46,6 +48,9 @@ def trajectory(
 
     `exact` wants those calls in that order and no others. `in_order` and `any_order` want them all, and allow
     others unless `allow_extra` is off. `subset` allows only expected calls, and wants none of them.
+    `{"$anyOf": [...]}` stands for any one of several steps, or of several values in a step's input:
+
+        metrics.agent.trajectory(["search", {"name": "book", "input": {"city": {"$anyOf": ["NYC", "New York"]}}}])
     """
     require_choice(_NAME, "mode", mode, get_args(Mode))
     require_choice(_NAME, "match", match, get_args(Match))
@@ -55,8 +60,9 @@ def trajectory(
     ignored = {tool_name(_NAME, tool) for tool in ignore}
     path = "metadata.expectedTools" if expected_from is None else expected_from
     read = reader(_NAME, "expected_from", path)
+    written = expectation(_NAME, "expected", expected)
     try:
-        fixed = None if expected is None else _steps(plain(expected), match, ignored)
+        fixed = None if written is None else _steps(written, match, ignored)
     except ValueError as error:
         raise DefinitionError(f"{_NAME}: expected {error}") from error
     pair = pair_in_order if mode in ("exact", "in_order") else pair_in_any_order
@@ -64,10 +70,10 @@ def trajectory(
 
     def measure(record: Record) -> Score:
         if (steps := fixed) is None:
-            if (listed := read(record)) is UNSET or listed is None:
+            if (listed := read(record)) is UNSET or listed is None or listed == "":
                 return Score.skip(f"The example expects nothing at {path}.")
             try:
-                steps = _steps(listed, match, ignored)
+                steps = _steps(from_cell(listed), match, ignored)
             except ValueError as error:
                 return Score.error(f"{path} {error}")
         calls = [call for call in record.trace.tool_calls if call.name not in ignored]
@@ -89,46 +95,62 @@ def trajectory(
         return Score(len(pairs) / total, None, why, evidence)
 
     options = given(
-        expected=plain(expected),
+        expected=written,
         expected_from=expected_from,
         mode=mode,
         match=None if match == "partial" else match,
         allow_extra=None if allow_extra else False,
         ignore=sorted(ignored) or None,
     )
-    return Metric(_NAME, measure, options, mode.replace("_", " "), default_min=1)
+    compares_lists = match == "partial" and (fixed is None or any(holds_list(step.input) for step in fixed))
+    return Metric(
+        _NAME, measure, options, mode.replace("_", " "), default_min=1, version="2" if compares_lists else None
+    )
 
 
 def _steps(listed: Any, match: Match, ignored: set[str]) -> list[_Step]:
-    """Raises ValueError. An unknown key is refused, since a misspelt "input" would let any input pass."""
+    """Raises ValueError."""
     if not isinstance(listed, list):
         raise ValueError(f"is {listed!r:.80}; it must be a list of steps.")
     steps = []
     for item in listed:
-        fields = item.get("function", item) if isinstance(item, dict) else {"name": item}
-        name = fields.get("name", fields.get("tool")) if isinstance(fields, dict) else None
-        if not (isinstance(name, str) and name.strip() and fields.keys() <= _STEP_KEYS):
-            raise ValueError(f'has {item!r:.80}; a step is a tool\'s name, or {{"name": ..., "input": ...}}.')
-        wanted = next((fields[key] for key in _INPUT_KEYS if key in fields), UNSET)
-        if "arguments" in fields and isinstance(wanted, str):
-            wanted = parsed_if_json(wanted)
-        if (name := name.strip()) not in ignored:
-            steps.append(_Step(name, wanted, _facts(name, wanted, match)))
+        if several := choices(item):
+            step, *others = (_step(one, match) for one in several)
+            step.others = others
+        else:
+            step = _step(item, match)
+        if step.name not in ignored:
+            steps.append(step)
     return steps
 
 
-def _facts(name: str, value: Any, match: Match) -> list[Hashable]:
-    """A call fits a step when it has all of the step's facts. For `partial`, that is `canonical.fits`."""
+def _step(item: Any, match: Match) -> _Step:
+    """An unknown key is refused, since a misspelt "input" would let any input pass."""
+    fields = item.get("function", item) if isinstance(item, dict) else {"name": item}
+    name = fields.get("name", fields.get("tool")) if isinstance(fields, dict) else None
+    if not (isinstance(name, str) and name.strip() and fields.keys() <= _STEP_KEYS):
+        raise ValueError(f'has {item!r:.80}; a step is a tool\'s name, or {{"name": ..., "input": ...}}.')
+    wanted = next((fields[key] for key in _INPUT_KEYS if key in fields), UNSET)
+    if "arguments" in fields and isinstance(wanted, str):
+        wanted = parsed_if_json(wanted)
+    step = _Step(name.strip(), wanted)
+    step.facts = _facts(step.name, wanted, match, step)
+    return step
+
+
+def _facts(name: str, value: Any, match: Match, step: _Step | None = None) -> list[Hashable]:
+    """A call that fits a step has all of the step's facts. Unless the step is `choosy`, that is enough."""
     facts: list[Hashable] = [name]
     if value is UNSET or match == "name":
         return facts
-    if match == "exact":
-        return [name, (name, canonical(value))]
+    exact = match == "exact"
     pending: list[tuple[tuple[Any, ...], Any]] = [((), value)]
     for path, item in pending:
         kind = type(item)
-        if kind is dict or kind is list:
-            facts.append((path, kind))
+        if kind is dict and step and choices(item):
+            step.choosy = True
+        elif kind is dict or kind is list:
+            facts.append((path, kind, len(item) if exact or kind is list else None))
             pending += [((*path, key), part) for key, part in (item.items() if kind is dict else enumerate(item))]
         else:
             facts.append((path, item, kind is bool))  # Python takes True for 1.
@@ -137,20 +159,27 @@ def _facts(name: str, value: Any, match: Match) -> list[Hashable]:
 
 def _fitting(steps: list[_Step], calls: list[ToolCall], match: Match) -> list[int]:
     """For each step, a bit mask of the calls that fit it. An index of facts spares comparing every pair."""
-    having = {fact: 0 for step in steps for fact in step.facts}
-    detailed = {step.name for step in steps if step.input is not UNSET}
+    every = steps + [other for step in steps for other in step.others]
+    having = {fact: 0 for step in every for fact in step.facts}
+    detailed = {step.name for step in every if step.input is not UNSET}
     for position, call in enumerate(calls):
         bit = 1 << position
         for fact in _facts(call.name, call.input if call.name in detailed else UNSET, match):
             if (mask := having.get(fact)) is not None:
                 having[fact] = mask | bit
-    masks = []
-    for step in steps:
+
+    def mask_of(step: _Step) -> int:
         mask = -1
         for fact in step.facts:
             mask &= having[fact]
-        masks.append(mask)
-    return masks
+        if step.choosy:
+            left = ((n, call.input) for n, call in enumerate(calls) if mask >> n & 1 and call.input is not UNSET)
+            mask = sum(1 << n for n, actual in left if fits(step.input, actual, match == "partial"))
+        for other in step.others:
+            mask |= mask_of(other)
+        return mask
+
+    return [*map(mask_of, steps)]
 
 
 def _listed(calls: Sequence[_Step | ToolCall]) -> str:

@@ -1,15 +1,21 @@
-"""An answer as a JSON value."""
+"""An answer and its reference, as the values that metrics compare."""
 
+import ast
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from vf_eval_pipeline.core.canonical import canonical
-from vf_eval_pipeline.core.jsonio import parse
+from vf_eval_pipeline.core.jsonio import parse, plain
 from vf_eval_pipeline.core.metric import Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
 
 NO_REFERENCE = Score(0.0, False, "The example has no reference to compare with.")
 NO_ANSWER = Score(0.0, False, "The target gave no answer to judge.")
+
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)(?:[\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
+_PYTHON_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?""")
 
 
 def _envelope(record: Record) -> str | None:
@@ -43,13 +49,23 @@ def json_output(record: Record) -> tuple[Any, bool]:
         if "json" in output:
             return output["json"], False
         if isinstance(output.get("text"), str):
-            return parse(output["text"]), True
+            return parse(unfenced(output["text"])), True
     return output, False
 
 
 def structured_output(record: Record) -> Any:
     """As `json_output`, but an object with a "text" or "json" key among others stays that object."""
-    return json_output(record)[0] if _envelope(record) else record.output
+    output = record.output
+    wrapped = _envelope(record) or (type(output) is dict and output.keys() - {"agUi"} == {"text", "json"})
+    return json_output(record)[0] if wrapped else output
+
+
+def unfenced(text: str) -> str:
+    """What is inside, if the text is one fenced code block."""
+    block = text.strip()
+    if (opening := _FENCE.match(block)) and block.endswith(opening[1]):
+        return block[opening.end() : -len(opening[1])]
+    return text
 
 
 def not_json(record: Record, error: ValueError) -> Score:
@@ -61,3 +77,29 @@ def parsed_if_json(text: str) -> Any:
         return parse(text)
     except ValueError:
         return text
+
+
+def from_cell(value: Any) -> Any:
+    """A table's cells are text. This reads one that spells a list or an object, as JSON or as pandas writes them."""
+    if type(value) is not str or not (text := value.strip()).startswith(("[", "{")):
+        return value
+    if (read := parsed_if_json(text)) is not text:
+        return read
+    # NumPy prints ['a' 'b'], which Python would read as the one string "ab".
+    text = _PYTHON_STRING.sub(lambda string: f"{string[1]}," if string[2] else string[1], text)
+    try:
+        read = ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return value
+    return plain(read) if isinstance(read, list | dict) else value
+
+
+def acceptable(reference: Any, answer: Any) -> Sequence[Any]:
+    """The right answers. For an answer that is text, and not itself a list, a list holds several."""
+    listed = from_cell(reference)
+    if type(listed) is not list or not listed or type(answer) is not str:
+        return (reference,)
+    # In a cell, "[1, 2]" is more likely the answer than a choice of two.
+    if listed is not reference and not all(type(item) is str for item in listed):
+        return (reference,)
+    return (reference,) if type(from_cell(unfenced(answer))) is list else listed

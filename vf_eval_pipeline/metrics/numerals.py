@@ -1,0 +1,146 @@
+r"""Finds the number that a text gives as its answer, however it is written: `1,000`, `1½`, `\frac{3}{4}`, `5 million`.
+
+Nothing is calculated beyond one number's own notation. What is several numbers in one, such as `4:30`, `3-5` or
+`1 + √2`, is kept as text, so that it equals only the same thing and never just its last part.
+"""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from vf_eval_pipeline.metrics.wording import boxed, plain_typography
+
+_SCALES = {
+    **{"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12},
+    **{"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8},
+}
+_MONEY = "[$€£¥₹]"
+_DIGITS = r"""(?:
+    \d{1,3}+(?:(?:[ ']\d{3}(?![\d/]))++(?:[.,]\d++)?+)  # 1 000,5
+  | \d++(?:[.,]\d++)*+                                 # `_decimal` tells what each dot and comma means.
+  | (?<![\w.])\.\d++
+)"""
+_EXPONENT = r"\^\(?[-+]?\d{1,4}(?!\.?\d)\)?"
+_SCALE = r"(?:[ ]?(?i:hundred|thousand|lakh|[mb]illion|crore|trillion|[mb]n)s?\b|k\b|[万億亿])"
+_SIGN = r"(?:(?<![0-9A-Za-zÀ-ӿ)])-|\b(?i:negative|minus)[ ])"
+_TERM = rf"(?:{_MONEY}?{_DIGITS}(?:[eE][-+]?\d{{1,4}}\b)?+(?:[ ]\d++/\d++)?+{_SCALE}*+|√\(*+\w++|π)"
+_OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
+
+# Digits that are no answer come first, so that they are passed over whole.
+_MENTION = re.compile(
+    rf"""
+    (?P<aside>
+        (?<!is[ ])(?<!=[ ])(?<![Aa]nswer:[ ])\[\^?\d{{1,3}}(?:[,-][ ]?\d{{1,3}})*+\] | 【[^【】]*+】  # A citation.
+      | (?<=[A-Za-z])(?<!USD|EUR|GBP|INR)(?<!Rs)(?:\d++|{_EXPONENT})                    # CO2, m/s^2
+      | ://\S++ | ±[ ]?{_DIGITS}
+    )
+  | (?P<figure>
+        {_SIGN}?(?:(?:(?<=[A-Za-z])[ ]?[+^][ ]?|(?<=[A-Za-z)])/)\(*+)?{_TERM}
+        (?:\)*+{_OPERATOR}\(*+[-+]?{_TERM})*+(?:[KMBmb]\b)?
+    )""",
+    re.VERBOSE,
+)
+_NUMBER = re.compile(
+    rf"""
+    (?P<sign>{_SIGN})?(?P<money>{_MONEY})?
+    (?:(?P<whole>\d++)[ ](?=\d++/))?
+    (?P<digits>{_DIGITS})
+    (?:[eE](?P<e>[-+]?\d++) | [ ]?[x*][ ]?10(?P<tens>{_EXPONENT}) | (?P<power>{_EXPONENT})
+      | [ ]?/[ ]?(?P<over>-?{_DIGITS}))?
+    (?P<scale>{_SCALE}*+)(?P<letter>[KMBmb])?""",
+    re.VERBOSE,
+)
+_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?")  # 1,234.5, and India's 1,00,000
+_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")  # 1.234,5
+_ANY_DIGIT = re.compile(r"\d|[¼-¾⅐-⅞π]|\\pi")
+
+_GROUP = r"\s*+(\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
+_FRACTION = re.compile(rf"(?:(\d)\s?)?\\[dtc]?frac{_GROUP}{_GROUP}")
+_LATEX = {
+    **{"{,}": ",", r"\!": "", r"\,": " ", r"\;": " ", "\\ ": " ", "~": " ", r"\$": "$", "{": "(", "}": ")"},
+    **{r"\times": "*", r"\cdot": "*", r"\div": "/", r"\sqrt": "√", r"\pi": "π", r"\pm": "±"},
+}
+_COMMAND = re.compile(r"\\(?:text\w*|math\w+|mbox)\{([^{}]*+)\}|\\[A-Za-z]++|\\.|\{,\}|[{}~]")
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SYMBOL = re.compile("([⁻⁺]?[⁰¹²³⁴-⁹]+)|(?:(?<=\\d) ?)?([¼-¾⅐-⅞])")
+_SIGNS = str.maketrans("\u00d7\u00b7\u22c5\u00f7\u2044\u2215\u066b\u066c", "***///.,")
+
+
+def final_number(text: str) -> Decimal | str | None:
+    r"""The number in the text's last `\boxed{}`, or else its last number. None if it has none."""
+    if text.isdecimal():
+        return Decimal(text)
+    aside = None
+    for line in reversed((boxed(text) or text).split("\n")):
+        if not _ANY_DIGIT.search(line):
+            continue
+        for passed_over, figure in reversed(_MENTION.findall(_plain(line))):
+            if figure:
+                return _value(figure)
+            aside = aside or passed_over
+    # With nothing else in the text, "[42]" and "R500" are the answer after all.
+    return Decimal(digits) if aside and (digits := aside.strip("[]")).isdecimal() else None
+
+
+def _plain(line: str) -> str:
+    """Typography, Markdown and LaTeX as one would type them on a calculator."""
+    if not line.isascii():
+        line = _SYMBOL.sub(_spelt_out, plain_typography(line.replace("\u2014", ";"))).translate(_SIGNS)
+    if "**" in line:
+        line = re.sub(r"(?<=\d)\*\*(?=-?\d)", "^", line).replace("**", "")
+    if "\\" in line or "{" in line:
+        line = _FRACTION.sub(_slashed, line)
+        line = _COMMAND.sub(lambda found: found[1] or _LATEX.get(found[0], " "), line)
+    return " ".join(line.split()) if "  " in line else line
+
+
+def _spelt_out(symbol: re.Match[str]) -> str:
+    if symbol[1]:
+        return f"^{symbol[1].translate(_RAISED)}"
+    after_digit = symbol.string[symbol.start() - 1 : symbol.start()].isdecimal()
+    return " " * after_digit + unicodedata.normalize("NFKC", symbol[2])
+
+
+def _slashed(fraction: re.Match[str]) -> str:
+    parts = (part[1:-1].strip() if len(part) > 1 else part for part in fraction.groups()[1:])
+    above, below = (part if re.fullmatch(r"-?[\d.,{}]+", part) else f"({part})" for part in parts)
+    return f"{fraction[1]} {above}/{below}" if fraction[1] else f"{above}/{below}"
+
+
+def _value(figure: str) -> Decimal | str:
+    if figure.isdecimal():
+        return Decimal(figure)
+    if number := _NUMBER.fullmatch(figure):
+        try:
+            return _calculated(number)
+        except ArithmeticError:  # Such as 1/0, or the version 1.2.3.
+            pass
+    return re.sub(r"[ ()]|(?<![\d.,])0+(?=\d)", "", figure).replace("x", "*")
+
+
+def _calculated(number: re.Match[str]) -> Decimal:
+    sign, money, whole, digits, e, tens, power, over, scale, letter = number.groups()
+    value = _decimal(digits)
+    if power:
+        value **= int(power.strip("^()"))
+    elif over:
+        value = value / _decimal(over.lstrip("-")) * (-1 if over[0] == "-" else 1) + Decimal(whole or 0)
+    shift = int(e or (tens or "0").strip("^()"))
+    if scale:
+        shift += sum(_SCALES[word.removesuffix("s")] for word in re.findall("[a-z]+|[万億亿]", scale.lower()))
+    if money and letter:  # Without a currency, 5m is a length and 5K a temperature.
+        shift += _SCALES[letter.lower()]
+    if shift:
+        value *= Decimal(10) ** shift
+    return value.copy_negate() if sign else value
+
+
+def _decimal(digits: str) -> Decimal:
+    """A comma before three digits groups thousands. Any other is a decimal comma."""
+    if " " in digits or "'" in digits:
+        return Decimal(digits.replace(" ", "").replace("'", "").replace(",", "."))
+    if _POINT.fullmatch(digits):
+        return Decimal(digits.replace(",", ""))
+    if _COMMA.fullmatch(digits):
+        return Decimal(digits.replace(".", "").replace(",", "."))
+    raise ArithmeticError(digits)

@@ -1,0 +1,95 @@
+"""Finding words in an answer, whatever its typography and Markdown."""
+
+import re
+import unicodedata
+
+# Scripts that put no space around a word: Thai and Lao, Tibetan, Myanmar, Khmer, Japanese, Chinese, and Korean,
+# which joins particles to it.
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+
+# Not NFKC, which would make "10²" the same as "102".
+_PLAIN = {
+    **dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e\u201f\u2033\u00ab\u00bb", '"'),
+    **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
+    **dict.fromkeys(["\u00a0", "\u202f", "\u205f", "\u3000", *map(chr, range(0x2000, 0x200B))], " "),
+    **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),
+    **{chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # Full-width ASCII.
+    "\u2026": "...",
+}
+_TYPOGRAPHY = re.compile(f"[{''.join(_PLAIN)}]")
+_EMPHASIS = re.compile(r"(?=[*_`])(?:(?<![\w*`])[*_`]++(?=\S)|(?<=[^\s*_`])[*_`]++(?!\w)|(?<![\d*])\*\*++)")
+_FIRST_WORD = re.compile("[A-Za-z0-9]*")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+_NUMBER_BEGAN = re.compile(r"(?<=\d[.,/:])|(?<=(?<![\w)])[-.])|(?<=(?<![\w)])-[$€£¥])").match
+_NUMBER_GOES_ON = re.compile(r"\d|[,/:]\d|\.0*+[1-9]").match
+_BRACE = re.compile("[{}]")
+
+
+def plain_typography(text: str) -> str:
+    """Composed accents, straight quotes, and ordinary spaces and hyphens."""
+    return _TYPOGRAPHY.sub(lambda found: _PLAIN[found[0]], unicodedata.normalize("NFC", text))
+
+
+def folded(text: str, case_sensitive: bool = False) -> str:
+    """The form in which two texts are compared. Accents still count."""
+    if not text.isascii():
+        return plain_typography(text if case_sensitive else text.casefold())
+    return text if case_sensitive else text.lower()
+
+
+def without_emphasis(text: str) -> str:
+    """Drops Markdown's marks from around words, and keeps those of `2*3` and `snake_case`."""
+    return _EMPHASIS.sub("", text) if "*" in text or "_" in text or "`" in text else text
+
+
+def holds(text: str, phrase: str, whole_word: bool) -> bool:
+    """Whether the phrase is in the text as it is written, or as it reads once rendered. Both are `folded`."""
+    if phrase in text:
+        if not whole_word:
+            return True
+        if ("**" in phrase or "**" not in text) and _stands_alone(text, phrase):  # "**un**safe" is one word.
+            return True
+    elif (first := _FIRST_WORD.match(phrase)) and first[0] not in text:
+        return False
+    rendered = without_emphasis(text)
+    if " " in phrase and phrase not in rendered:
+        rendered = " ".join(rendered.split())
+    return _stands_alone(rendered, phrase) if whole_word else phrase in rendered
+
+
+def _stands_alone(text: str, phrase: str) -> bool:
+    """Whether the phrase occurs other than as part of a longer word or number."""
+    first, last = phrase[0], phrase[-1]
+    start = text.find(phrase)
+    while start >= 0:
+        end = start + len(phrase)
+        before, after = text[start - 1 : start] if start else " ", text[end : end + 1] or " "
+        # A unit may follow a number directly, as in "200cm".
+        goes_on = after != " " and (_NUMBER_GOES_ON(text, end) if last.isdecimal() else _joined(last, after))
+        began = before != " " and (_joined(before, first) or (first.isdecimal() and _NUMBER_BEGAN(text, start)))
+        if not (goes_on or began):
+            return True
+        start = text.find(phrase, start + 1)
+    return False
+
+
+def _joined(left: str, right: str) -> bool:
+    return _in_word(right) and _in_word(left)
+
+
+def _in_word(character: str) -> bool:
+    if character.isascii():
+        return character.isalnum() or character == "_"
+    return unicodedata.category(character)[0] in "LMN" and not _IS_UNSPACED(character)
+
+
+def boxed(text: str) -> str | None:
+    r"""What the last `\boxed{}` holds, which is how models mark a final answer."""
+    _, found, rest = text.rpartition("\\boxed{")
+    depth = 1
+    for brace in _BRACE.finditer(rest) if found else ():
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return rest[: brace.start()]
+    return None
