@@ -1,6 +1,7 @@
 """Judges that ask a language model. Its libraries load when a run begins, not when an eval is listed."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,9 @@ __all__ = ["groundedness", "rubric"]
 
 _MODEL_VARIABLE = "VF_EVAL_JUDGE_MODEL"
 _REPLY_KEPT = 8000
+# Unless told, Pydantic AI asks Claude for all that it can write. Such a request has to stream, where an overload
+# cannot be retried, and Bedrock reserves quota by it. This leaves room to think, and no Claude model streams it.
+_CLAUDE_OUTPUT_TOKENS = 4096
 _UNFINISHED = {
     "length": "was cut off by the token limit. Raise the judge's max_output_tokens",
     "content_filter": "was withheld by the provider's content filter",
@@ -36,9 +40,17 @@ def rubric(
     threshold: float = 0.8,
     temperature: float | None = None,
     max_output_tokens: int | None = None,
+    metadata: Sequence[str] = (),
 ) -> Judge:
-    """Grades the answer against the rubric and the reference. A pass needs the model's word and `threshold`."""
-    return _ModelJudge("rubric", _named(model), base_url, threshold, temperature, max_output_tokens)
+    """Grades the answer against the rubric and the reference. A pass needs the model's word and `threshold`.
+
+    The model sees only those keys of the example's metadata that `metadata` names:
+
+        metrics.judge.rubric("Suits the reader.", judge=judges.llm.rubric("openai/NAME", metadata=["reader"]))
+    """
+    listed = isinstance(metadata, list | tuple) and all(isinstance(key, str) for key in metadata)
+    require(listed, "judges.llm.rubric", f"metadata is {metadata!r:.80}; it must be a list of keys")
+    return _ModelJudge("rubric", _named(model), base_url, threshold, temperature, max_output_tokens, tuple(metadata))
 
 
 @factory("judges.llm.groundedness")
@@ -50,7 +62,12 @@ def groundedness(
     temperature: float | None = None,
     max_output_tokens: int | None = None,
 ) -> Judge:
-    """Checks the answer's claims against what was retrieved. The model does not see the reference."""
+    """Checks the answer's claims against what was retrieved. The model does not see the reference.
+
+    For example:
+
+        metrics.answer.groundedness(judge=judges.llm.groundedness("openai/NAME"))
+    """
     return _ModelJudge("groundedness", _named(model), base_url, threshold, temperature, max_output_tokens)
 
 
@@ -66,6 +83,7 @@ class _ModelJudge(Judge):
     threshold: float = field(compare=False)  # It is not part of what is asked.
     temperature: float | None
     max_output_tokens: int | None
+    metadata: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         heat, limit = self.temperature, self.max_output_tokens
@@ -80,7 +98,8 @@ class _ModelJudge(Judge):
             require(fits, f"judges.llm.{self.kind}", f"{name} is {getattr(self, name)!r:.80}; it must be {wanted}")
 
     def settings(self) -> dict[str, Any]:
-        return {"kind": self.kind, "model": self.model, "threshold": self.threshold, **self._sampling()}
+        shown = {"metadata": list(self.metadata)} if self.kind == "rubric" else {}
+        return {"kind": self.kind, "model": self.model, "threshold": self.threshold, **self._sampling(), **shown}
 
     def preflight(self) -> "Model":
         if not self.model:
@@ -98,7 +117,7 @@ class _ModelJudge(Judge):
         try:
             if fault := _UNFINISHED.get(response.finish_reason or ""):
                 raise ValueError(fault)
-            score, passed, why = read_verdict(reply)
+            score, passed, why = read_verdict(reply, case.text)
         except ValueError as error:
             return Score.error(f"The judge's reply {error}.", evidence, usage)
         why = mask(why or "")[:_REPLY_KEPT]
@@ -121,7 +140,11 @@ class _ModelJudge(Judge):
             output_mode="native" if model.profile.get("supports_json_schema_output") else "prompted",
             output_object=OutputObjectDefinition(SCHEMA, name="verdict"),
         )
-        request = ModelRequest.user_text_prompt(material(self.kind, case), instructions=instructions(self.kind, case))
+        prompt = material(self.kind, case, self.metadata)
+        request = ModelRequest.user_text_prompt(prompt, instructions=instructions(self.kind, case))
+        settings = self._sampling()
+        if model.system == "anthropic" or model.profile.get("anthropic_max_output_tokens"):
+            settings.setdefault("max_tokens", _CLAUDE_OUTPUT_TOKENS)
         return await model_request(
-            model, [request], model_settings=self._sampling(), model_request_parameters=form, instrument=False
+            model, [request], model_settings=settings, model_request_parameters=form, instrument=False
         )

@@ -4,6 +4,7 @@ The eval's author writes the instructions. Whatever came from the dataset or the
 object in the user's turn, where no text can close its own string and pose as something else.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from vf_eval_pipeline.core.jsonio import dumps
@@ -14,7 +15,8 @@ Kind = Literal["rubric", "groundedness"]
 _TASKS = {
     "rubric": (
         'You grade an AI system\'s "answer" to an "input". Decide how well it meets the rubric below, and whether it '
-        'is correct, complete and relevant. A "reference", if there is one, is a correct answer; other wording is fine.'
+        'is correct, complete and relevant. A "reference", if there is one, is a correct answer; other wording is fine. '
+        "A list of references may give several answers, of which any one is right."
     ),
     "groundedness": (
         'You check whether an AI system\'s "answer" to an "input" is supported by the "evidence" that it retrieved. '
@@ -36,13 +38,14 @@ def instructions(kind: Kind, case: JudgeInput) -> str:
     return f"{_TASKS[kind]}\n\nRubric:\n{case.rubric}\n\n{_RULES}"
 
 
-def material(kind: Kind, case: JudgeInput) -> str:
+def material(kind: Kind, case: JudgeInput, metadata: Sequence[str]) -> str:
+    """Of the metadata, which may hold labels and answer keys, only the named keys are shown."""
     shown = {"input": case.input, "answer": case.text}
     if kind == "groundedness":
         shown["evidence"] = [{"source": s, "text": t} for s, t in zip(case.sources, case.evidence, strict=True)]
     else:
         if case.record.has_reference:
             shown["reference"] = case.reference
-        if case.metadata:
-            shown["metadata"] = case.metadata
+        if chosen := {key: case.metadata[key] for key in metadata if key in case.metadata}:
+            shown["metadata"] = chosen
     return dumps(shown)
