@@ -34,6 +34,14 @@ class Cells(Row):
         return self[column]
 
 
+class SheetCells(Cells):
+    """A row of a CSV file or a worksheet, whose columns' names were taken from the file."""
+
+
+def _no_header(row: Row) -> str:
+    return " If the file has no header, name its columns with columns=[...]." if isinstance(row, SheetCells) else ""
+
+
 def find_column(name: str, columns: Iterable[str]) -> str | None:
     names = list(columns)
     return name if name in names else next((c for c in names if folded(c) == folded(name)), None)
@@ -59,18 +67,18 @@ class Mapper:
         self.reference = self._getter("reference", fields.get("reference", "reference"), "reference" in fields)
         self.metadata = self._metadata(fields.get("metadata"))
         if self._tabular:
-            self.id, self.reference = _unless_blank(self.id), _unless_blank(self.reference)
+            self.id, self.input, self.reference = map(_unless_blank, (self.id, self.input, self.reference))
 
     def _getter(self, role: str, field: Field, required: bool) -> Getter:
         if not isinstance(field, str):
             return _guarded(role, field)
         name = find_column(field, self._first)
         if name is None and "." in field and isinstance(self._first.get(field.split(".")[0]), dict):
-            return lambda row: _nested(row, field)
+            return lambda row: nested(row, field)
         if name is None and required and (self._tabular or role != "reference"):
             raise DatasetError(
                 f'there is no field "{field}"; the fields are {some_of(list(map(str, self._first)), 20)}. '
-                f'Name the right one with {role}="...".'
+                f'Name the right one with {role}="...".{_no_header(self._first)}'
             )
         key = name or field
         return lambda row: row.get(key, UNSET)
@@ -95,7 +103,7 @@ class Mapper:
 
 
 def _blank(value: Any) -> bool:
-    return value is None or value is UNSET or value == ""
+    return value is None or value is UNSET or (type(value) is str and (not value or value.isspace()))
 
 
 def _unless_blank(get: Getter) -> Getter:
@@ -116,7 +124,7 @@ def _from_cells(cell: Any, dotted: Row) -> Any:
     return {**cell, **dotted} if isinstance(cell, dict) else cell
 
 
-def _nested(row: Any, path: str) -> Any:
+def nested(row: Any, path: str) -> Any:
     for key in path.split("."):
         row = row.get(key, UNSET) if isinstance(row, dict) else UNSET
     return row
@@ -129,6 +137,7 @@ def _guarded(role: str, function: Getter) -> Getter:
         except Exception as error:
             raise DatasetError(
                 f"the {role}= function raised {describe(error)}. The row's fields are {some_of(list(row), 20)}."
+                f"{_no_header(row)}"
             ) from error
 
     return get

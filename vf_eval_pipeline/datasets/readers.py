@@ -1,20 +1,23 @@
 """Readers of rows. Each numbers its rows, and can say where a number lies."""
 
 import codecs
+import gzip
 import json
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from vf_eval_pipeline.core.errors import DatasetError, describe
+from vf_eval_pipeline.core.errors import DatasetError, describe, some_of
 from vf_eval_pipeline.core.jsonio import parse, plain
 from vf_eval_pipeline.core.limits import MAX_EXAMPLE_BYTES, MAX_JSON_FILE_BYTES, MIB
-from vf_eval_pipeline.datasets.mapping import Cells, Fields
+from vf_eval_pipeline.datasets.mapping import Cells, Fields, nested
 
 Rows = Iterator[tuple[int, Any]]
 
@@ -95,15 +98,18 @@ class TextReader(FileReader):
         except LookupError:
             raise DatasetError(f'{self.path}: there is no encoding "{self.encoding}".') from None
         try:
-            with self.file(base).open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline=newline) as text:
+            file, codec = self.file(base), "utf-8-sig" if codec == "utf-8" else codec
+            opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
+            with opener(file, "rt", encoding=codec, newline=newline) as text:
                 yield text
         except UnicodeError as error:
             raise DatasetError(
                 f"{self.path}: the file is not {self.encoding} text. Save it as UTF-8, or name its encoding, "
                 'as in encoding="cp1252" or encoding="utf-16".'
             ) from error
-        except OSError as error:
-            raise DatasetError(f"{self.path}: cannot read the file: {error.strerror}.") from error
+        except (OSError, EOFError, zlib.error) as error:
+            why = getattr(error, "strerror", None) or error
+            raise DatasetError(f"{self.path}: cannot read the file: {why}.") from error
 
     def lines(self, text: TextIO) -> Iterator[str]:
         for number, line in enumerate(iter(partial(text.readline, MAX_EXAMPLE_BYTES + 1), ""), 1):
@@ -133,38 +139,75 @@ class JsonLinesFile(TextReader):
                 yield number, row
 
 
-class JsonFile(TextReader):
-    _SEPARATOR = re.compile(r"[\s,]*")
+@dataclass
+class DocumentFile(TextReader):
+    """A file that is read whole, and has an array of examples at its top or under `key`."""
 
-    def _text(self, base: Path) -> str:
-        if self.file(base).stat().st_size > MAX_JSON_FILE_BYTES:
+    key: str | None = None
+
+    def text(self, base: Path, limit: int) -> str:
+        with self.open(base) as file:
+            if self.file(base).stat().st_size <= limit and len(text := file.read(limit + 1)) <= limit:
+                return text
+        raise DatasetError(f"{self.path}: the file is read whole, up to {limit // MIB} MiB. Use JSONL.")
+
+    def array(self, document: Any) -> tuple[str | None, list[Any]]:
+        """Where the examples are, and the examples. With no `key`, they are under `examples`, or the only array."""
+        if isinstance(document, list) and self.key is None:
+            return None, document
+        if not isinstance(document, dict):
+            wanted = f'an object with the key "{self.key}"' if self.key else "an array of examples"
+            raise DatasetError(f"{self.path}: expected {wanted}.")
+        arrays = [key for key, value in document.items() if isinstance(value, list)]
+        key = self.key or (arrays[0] if len(arrays) == 1 and "examples" not in document else "examples")
+        if not isinstance(items := document[key] if key in document else nested(document, key), list):
             raise DatasetError(
-                f"{self.path}: a JSON file is read whole, up to {MAX_JSON_FILE_BYTES // MIB} MiB. Use JSONL."
+                f'{self.path}: there is no array under "{key}"; the keys are {some_of(list(document)) or "none"}. '
+                'Name the one that has the examples with key="...".'
             )
-        with self.open(base) as text:
-            return text.read()
+        return key, items
+
+
+class YamlFile(DocumentFile):
+    _LARGEST = 32 * MIB  # Parsed, it takes about fifty times that.
+
+    def rows(self, base: Path, fields: Fields) -> Rows:
+        from vf_eval_pipeline.datasets.yaml_file import Document
+
+        document = Document(self.path, self.text(base, self._LARGEST))
+        levels = (self.key or "").count(".") + 1
+        return document.rows(self.array(document.outline(document.root, levels))[1] if document.root else [])
+
+
+class JsonFile(DocumentFile):
+    _GAP = re.compile(r"[\s,:]*")
 
     def rows(self, base: Path, fields: Fields) -> Rows:
         try:
-            document = parse(self._text(base).rstrip() or "[]")
+            document = parse(self.text(base, MAX_JSON_FILE_BYTES).rstrip() or "[]")
         except ValueError as error:
             where = f"{self.path}:{error.lineno}" if isinstance(error, json.JSONDecodeError) else self.path
             hint = " Read one object a line with datasets.jsonl." if "Extra data" in str(error) else ""
             raise DatasetError(f"{where}: not valid JSON: {_why(error)}.{hint}") from error
-        items = document.get("examples") if isinstance(document, dict) else document
-        if not isinstance(items, list):
-            raise DatasetError(f'{self.path}: expected an array of examples, or {{"examples": [...]}}.')
-        return enumerate(items, 1)
+        return enumerate(self.array(document)[1], 1)
 
     def line(self, base: Path, number: int) -> int:
         """Walks the text again, which only an error needs."""
-        text = self._text(base)
-        opening = re.search(r'\A\s*\[|"examples"\s*:\s*\[', text)
-        start = end = opening.end() if opening else 0
-        for _ in range(number):
-            start = end + len(gap[0] if (gap := self._SEPARATOR.match(text, end)) else "")
-            end = json.JSONDecoder().raw_decode(text, start)[1]
+        text = self.text(base, MAX_JSON_FILE_BYTES)
+        key = self.array(document := parse(text))[0]
+        start = len(text) - len(text.lstrip())
+        for step in [] if key is None else [key] if key in document else key.split("."):
+            members = self._parts(text, start)
+            start = {name: at for (name, _), (_, at) in zip(members, members, strict=True)}[step]
+        _, start = next(islice(self._parts(text, start), number - 1, None))
         return text.count("\n", 0, start) + 1
+
+    def _parts(self, text: str, opening: int) -> Iterator[tuple[Any, int]]:
+        """Each item, or each key and each value, of what opens there, with its position."""
+        end, read = opening + 1, json.JSONDecoder().raw_decode
+        while (gap := self._GAP.match(text, end)) and text[gap.end()] not in "]}":
+            value, end = read(text, gap.end())
+            yield value, gap.end()
 
 
 class ParquetFile(FileReader):

@@ -1,6 +1,8 @@
 """CSV and Excel files, as people save them: a title may stand above the header, and rows may be empty."""
 
 import csv
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -12,84 +14,100 @@ from typing import Any
 from vf_eval_pipeline.core.errors import DatasetError, describe, suggest
 from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.limits import MAX_EXAMPLE_BYTES
-from vf_eval_pipeline.datasets.mapping import Cells, Fields, find_column
+from vf_eval_pipeline.core.text import count
+from vf_eval_pipeline.datasets.mapping import Cells, Fields, SheetCells, find_column, folded
 from vf_eval_pipeline.datasets.readers import FileReader, Rows, TextReader
 
 Line = tuple[int, Sequence[Any]]
+Columns = Sequence[str] | None
 
 _HEADER_WITHIN = 30
+_QUOTED_WHOLE = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 def _filled(cells: Sequence[Any]) -> list[str]:
     return [name for cell in cells if (name := str(cell).strip())]
 
 
-def _header(lines: list[Line], fields: Fields) -> tuple[tuple[int, int], int]:
-    """How well the best line fits as the header, and its index.
+def _header(lines: Sequence[Line], fields: Fields) -> tuple[bool, int]:
+    """Whether a line has the columns that the eval names, and the header's index.
 
-    The header is the first line that has the most of the wanted columns. Where functions hide which
-    are wanted, it is the first line as wide as the widest.
+    Only a title is passed over on the way: lines that are narrower than the header, or end in an empty line.
+    With no such line, the header is the first line of several cells.
     """
-    named = [
-        {"id": "id", "input": "input", "reference": "reference", **fields}.get(role) for role in Fields.__annotations__
+    wanted = [
+        name for role, name in {"input": "input", **fields}.items() if isinstance(name, str) and role != "metadata"
     ]
-    wanted = [name for name in named if isinstance(name, str)]
-    fits = []
-    for _, cells in lines:
-        names = _filled(cells)
-        fits.append((sum(find_column(name, names) is not None for name in wanted), len(names)))
-    if not fits:
-        return (0, 0), 0
-    most = max(fits)[0]
-    best = next(fit for fit in fits if fit[0] == most) if most else max(fits)
-    if not most and best[1] > 1:
-        best = next(fit for fit in fits if fit[1] > 1 and 2 * fit[1] > best[1])
-    return best, fits.index(best)
+    rows = [_filled(cells) for _, cells in lines]
+    for index, names in enumerate(rows):
+        named = wanted and all(find_column(name, names) is not None for name in wanted)
+        if named and (all(len(above) < len(names) for above in rows[:index]) or not rows[index - 1]):
+            return True, index
+    wide, filled = ([n for n, names in enumerate(rows) if len(names) > least] for least in (1, 0))
+    return False, (wide or filled or [0])[0]
 
 
-def _table(name: str, lines: Iterable[Line], *, ragged: bool) -> Rows:
-    """Rows under the header, which is the first line."""
+def _table(name: str, lines: Iterable[Line], columns: Columns, *, ragged: bool) -> Rows:
+    """Rows under `columns`, or else under the first line."""
     rest = iter(lines)
-    number, cells = next(rest, (0, ()))
-    columns = [(index, title) for index, cell in enumerate(cells) if (title := str(cell).strip())]
-    titles = [title for _, title in columns]
-    if repeated := next((title for title in titles if titles.count(title) > 1), None):
-        raise DatasetError(f'{name}:{number}: two columns are named "{repeated}". Rename one of them.')
-    width = columns[-1][0] + 1 if columns else 0
+    number, cells = (0, columns) if columns else next(rest, (0, ()))
+    places: dict[str, int] = {}
+    for index, cell in enumerate(cells):
+        if (title := str(cell).strip()) and places.setdefault(title, index) != index:
+            raise DatasetError(
+                f'{name}:{number}: two columns are named "{title}". Rename one of them, '
+                "or if the file has no header, name its columns with columns=[...]."
+            )
+    width = max(places.values(), default=-1) + 1
+    kind, named_by = (Cells, "columns=") if columns else (SheetCells, "the header")
+    unchecked = columns
     for number, cells in rest:
         if not any(map(str.strip, map(str, cells))):
             continue
-        if ragged and (len(cells) < width or _filled(cells[width:])):
+        if unchecked and [*map(folded, _filled(cells))] == [*map(folded, unchecked)]:
+            raise DatasetError(f"{name}:{number}: the file has a header. Leave out columns=.")
+        unchecked = None
+        if (ragged and len(cells) < width) or ((ragged or columns) and len(cells) > width and _filled(cells[width:])):
             raise DatasetError(
-                f"{name}:{number}: the row has {len(cells)} cells and the header has {width}. "
+                f"{name}:{number}: the row has {count(len(cells), 'cell')} and {named_by} has {width}. "
                 "Put quotes around a cell that holds the delimiter, and keep empty cells in place."
             )
-        yield number, Cells({title: cells[index] if index < len(cells) else "" for index, title in columns})
+        yield number, kind({title: cells[index] if index < len(cells) else "" for title, index in places.items()})
 
 
 @dataclass
 class CsvFile(TextReader):
     delimiter: str | None = None
+    columns: Columns = None
 
     def rows(self, base: Path, fields: Fields) -> Rows:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_EXAMPLE_BYTES))
         with self.open(base, newline="") as text:
             lines = self.lines(text)
             top = list(islice(lines, _HEADER_WITHIN))
-            options = []
-            for delimiter in self.delimiter or ",;\t|":
-                sample: list[Line] = []
-                with suppress(DatasetError):
-                    sample.extend(self._split(top, delimiter, strict=False))
-                fit, index = _header(sample, fields)
-                # A delimiter that only occurs inside cells gives rows of uneven width.
-                even = sum(len(cells) == len(sample[index][1]) > 1 for _, cells in sample[index:])
-                options.append(((fit[0], even, fit[1]), delimiter, sample[index][0] if sample else 1))
-            _, delimiter, start = max(options, key=lambda option: option[0])
-            # Whoever types "id, input" also types that space in the rows. Elsewhere a leading space is text.
-            spaced = any(f"{delimiter} " in header for header in top[start - 1 : start])
-            body = self._split(chain(top[start - 1 :], lines), delimiter, start, spaced=spaced)
-            yield from _table(self.path, body, ragged=True)
+            layouts = (self._layout(top, delimiter, fields) for delimiter in self.delimiter or ",;\t|")
+            (*_, width), delimiter, start = max(layouts, key=lambda layout: layout[0])
+            body = chain(top[start - 1 :], lines)
+            if delimiter == "\t":
+                split = _tab_separated(body, start, width)
+            else:
+                # Whoever types "id, input" also types that space in the rows. Elsewhere a leading space is text.
+                spaced = not self.columns and any(f"{delimiter} " in header for header in top[start - 1 : start])
+                split = self._split(body, delimiter, start, spaced=spaced)
+            yield from _table(self.path, split, self.columns, ragged=True)
+
+    def _layout(self, top: list[str], delimiter: str, fields: Fields) -> tuple[tuple[int, ...], str, int]:
+        """How well the delimiter fits, ending with the table's width; the delimiter; and the table's first line."""
+        sample: list[Line] = []
+        with suppress(DatasetError):
+            sample.extend(self._split(top, delimiter, strict=False))
+        if not sample:
+            return (0,), delimiter, 1
+        named, index = (False, 0) if self.columns else _header(sample, fields)
+        width = len(self.columns or sample[index][1])
+        # A delimiter that only occurs inside cells gives rows of uneven width.
+        even = sum(len(cells) == width > 1 for _, cells in sample[index:])
+        return (named, even, width), delimiter, sample[index][0]
 
     def _split(
         self, lines: Iterable[str], delimiter: str, first: int = 1, strict: bool = True, spaced: bool = False
@@ -107,9 +125,48 @@ class CsvFile(TextReader):
             ) from error
 
 
+def _tab_separated(lines: Iterator[str], number: int, width: int) -> Iterator[Line]:
+    """A row for each line, with quotes as text. Only a cell that is quoted whole may hold a tab or a line break."""
+    ahead: deque[str] = deque()
+
+    def is_row(line: str) -> bool:
+        return width > 1 and line.count("\t") == width - 1 and not line.startswith("\t")
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            ahead.append(line)
+            yield line
+
+    def continued(line: str) -> Iterator[str]:
+        """The line and those after it, up to one that is as much a row as this one."""
+        yield line
+        for later in chain(ahead, remembered()):
+            if is_row(line) and is_row(later):
+                return
+            yield later
+
+    while line := ahead.popleft() if ahead else next(lines, ""):
+        cells, taken = line.rstrip("\r\n").split("\t"), 1
+        if line.startswith('"') or '\t"' in line:
+            reader = csv.reader(continued(line), delimiter="\t", strict=True)
+            try:
+                quoted = next(reader)
+            except csv.Error:
+                quoted = []
+            if len(quoted) >= min(width, len(cells)):
+                cells, taken = quoted, reader.line_num
+            else:
+                cells = [whole[1].replace('""', '"') if (whole := _QUOTED_WHOLE.fullmatch(c)) else c for c in cells]
+        yield number, cells
+        number += taken
+        for _ in range(taken - 1):
+            ahead.popleft()
+
+
 @dataclass
 class ExcelFile(FileReader):
     sheet: str | None = None
+    columns: Columns = None
 
     def rows(self, base: Path, fields: Fields) -> Rows:
         from openpyxl import load_workbook
@@ -125,9 +182,20 @@ class ExcelFile(FileReader):
                     f'{self.path}: there is no sheet "{self.sheet}". {suggest(self.sheet, book.sheetnames)}'
                 )
             sheets = [book[self.sheet]] if self.sheet else book.worksheets
-            found = [(_header(list(islice(_lines(s), _HEADER_WITHIN)), fields), s) for s in sheets]
-            (_, index), sheet = max(found, key=lambda option: (option[0][0][0], option[0][0][1] > 0))
-            yield from _table(self.path, islice(_lines(sheet), index, None), ragged=False)
+            sheet, index = self._start(sheets, fields)
+            yield from _table(self.path, islice(_lines(sheet), index, None), self.columns, ragged=False)
+
+    def _start(self, sheets: list[Any], fields: Fields) -> tuple[Any, int]:
+        """The first sheet with the columns that the eval names, or else with anything; and its table's first line."""
+        filled = []
+        for sheet in sheets:
+            top = list(islice(_lines(sheet), _HEADER_WITHIN))
+            named, index = (False, 0) if self.columns else _header(top, fields)
+            if named:
+                return sheet, index
+            if any(_filled(cells) for _, cells in top):
+                filled.append((sheet, index))
+        return filled[0] if filled else (sheets[0], 0)
 
 
 def _lines(sheet: Any) -> Iterator[Line]:

@@ -48,7 +48,7 @@ class Source:
                 if mapper is None:
                     mapper = Mapper(self.fields, row)
                     has_ids = mapper.id(row) is not UNSET
-                entry = _entry(mapper, row, has_ids, copies)
+                entry = _entry(mapper, row, has_ids, copies, reader.path is not None)
                 first = seen.setdefault(entry.example.id, number)
                 if first != number:
                     raise DatasetError(
@@ -73,10 +73,11 @@ def _as_row(row: Any) -> dict[str, Any]:
     raise DatasetError(f'an example must be an object such as {{"id": "q1", "input": "Hi"}}, not {row!r:.60}')
 
 
-def _entry(mapper: Mapper, row: dict[str, Any], has_ids: bool, copies: dict[str, int]) -> Entry:
+def _entry(mapper: Mapper, row: dict[str, Any], has_ids: bool, copies: dict[str, int], from_file: bool) -> Entry:
+    """A null input in a file is a gap in an export. Written inline, it is meant."""
     given, value, reference, metadata = (mapper.id(row), mapper.input(row), mapper.reference(row), mapper.metadata(row))
-    if value is UNSET:
-        raise DatasetError("the example has no input")
+    if value is UNSET or (value is None and from_file):
+        raise DatasetError("the example has no input. Give it one, or remove it")
     input_json = canonical(value)
     reference_json = "" if reference is UNSET else canonical(reference)
     if metadata is UNSET or metadata is None:

@@ -15,8 +15,8 @@ Kind = Literal["rubric", "groundedness"]
 _TASKS = {
     "rubric": (
         'You grade an AI system\'s "answer" to an "input". Decide how well it meets the rubric below, and whether it '
-        'is correct, complete and relevant. A "reference", if there is one, is a correct answer; other wording is fine. '
-        "A list of references may give several answers, of which any one is right."
+        'is correct, complete and relevant. A "reference", if there is one, is a correct answer; other wording is fine.'
+        " A list of references may give several answers, of which any one is right."
     ),
     "groundedness": (
         'You check whether an AI system\'s "answer" to an "input" is supported by the "evidence" that it retrieved. '

@@ -10,10 +10,8 @@ from decimal import Decimal
 
 from vf_eval_pipeline.metrics.wording import boxed, plain_typography
 
-_SCALES = {
-    **{"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12},
-    **{"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8},
-}
+_SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
+_SCALES |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8}
 _MONEY = "[$€£¥₹]"
 _DIGITS = r"""(?:
     \d{1,3}+(?:(?:[ ']\d{3}(?![\d/]))++(?:[.,]\d++)?+)  # 1 000,5
@@ -56,10 +54,8 @@ _ANY_DIGIT = re.compile(r"\d|[¼-¾⅐-⅞π]|\\pi")
 
 _GROUP = r"\s*+(\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
 _FRACTION = re.compile(rf"(?:(\d)\s?)?\\[dtc]?frac{_GROUP}{_GROUP}")
-_LATEX = {
-    **{"{,}": ",", r"\!": "", r"\,": " ", r"\;": " ", "\\ ": " ", "~": " ", r"\$": "$", "{": "(", "}": ")"},
-    **{r"\times": "*", r"\cdot": "*", r"\div": "/", r"\sqrt": "√", r"\pi": "π", r"\pm": "±"},
-}
+_LATEX = {"{,}": ",", r"\!": "", r"\$": "$", "{": "(", "}": ")"}  # Any other command stands for a space.
+_LATEX |= {r"\times": "*", r"\cdot": "*", r"\div": "/", r"\sqrt": "√", r"\pi": "π", r"\pm": "±"}
 _COMMAND = re.compile(r"\\(?:text\w*|math\w+|mbox)\{([^{}]*+)\}|\\[A-Za-z]++|\\.|\{,\}|[{}~]")
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _SYMBOL = re.compile("([⁻⁺]?[⁰¹²³⁴-⁹]+)|(?:(?<=\\d) ?)?([¼-¾⅐-⅞])")

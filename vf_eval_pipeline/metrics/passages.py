@@ -65,7 +65,7 @@ def names(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
     return found
 
 
-def number_names(number: float) -> list[str]:
+def number_names(number: Any) -> list[str]:
     """An id as text, and in a form that no text has."""
     return [name := canonical(number), f"\0{name}"]
 
