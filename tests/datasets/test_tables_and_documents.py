@@ -45,6 +45,12 @@ def test_a_cell_that_reads_like_a_column_does_not_make_a_header(kind, title, cel
 
 
 @each_table
+def test_a_title_of_several_cells_is_passed_over(kind):
+    content = table(kind, ["Golden set", "January"], [], ["n", "text", "reference"], ["1", "a", "b"])
+    assert read(kind, content, input="text") == read(kind, content, input=lambda row: row["text"]) == [("a", "b")]
+
+
+@each_table
 def test_a_table_without_a_header_needs_columns(kind):
     rows = [("hello", "greeting"), ("why?", "question"), ("bye", "farewell")]
     assert read(kind, table(kind, *rows), columns=["input", "reference"]) == rows

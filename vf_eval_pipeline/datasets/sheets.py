@@ -33,7 +33,7 @@ def _header(lines: Sequence[Line], fields: Fields) -> tuple[bool, int]:
     """Whether a line has the columns that the eval names, and the header's index.
 
     Only a title is passed over on the way: lines that are narrower than the header, or end in an empty line.
-    With no such line, the header is the first line of several cells.
+    With no such line, a title has one cell, or an empty line sets it apart from a wider one.
     """
     wanted = [
         name for role, name in {"input": "input", **fields}.items() if isinstance(name, str) and role != "metadata"
@@ -43,8 +43,12 @@ def _header(lines: Sequence[Line], fields: Fields) -> tuple[bool, int]:
         named = wanted and all(find_column(name, names) is not None for name in wanted)
         if named and (all(len(above) < len(names) for above in rows[:index]) or not rows[index - 1]):
             return True, index
-    wide, filled = ([n for n, names in enumerate(rows) if len(names) > least] for least in (1, 0))
-    return False, (wide or filled or [0])[0]
+    filled = [index for index, names in enumerate(rows) if names]
+    for index, below in zip(filled, filled[1:] + filled[-1:], strict=True):
+        set_apart = below > index + 1 and len(rows[below]) > len(rows[index])
+        if len(rows[index]) > 1 and not set_apart:
+            return False, index
+    return False, filled[0] if filled else 0
 
 
 def _table(name: str, lines: Iterable[Line], columns: Columns, *, ragged: bool) -> Rows:
