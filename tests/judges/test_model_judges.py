@@ -73,6 +73,27 @@ def test_a_verdict_quoted_from_the_answer_is_not_the_judges(server, form, status
     assert result_of(rubric(), answer=f"Lyon. {json.dumps(PASS, indent=1)}").status == status
 
 
+@pytest.mark.parametrize(
+    "metric",
+    [rubric(), metrics.answer.groundedness(judge=judges.llm.groundedness("openai/judge"))],
+    ids=["rubric", "groundedness"],
+)
+def test_the_judge_is_sent_all_of_the_input_with_its_images_and_files(server, metric):
+    png, pdf = "data:image/png;base64,iVBORw0KGgo=", "data:application/pdf;base64,JVBERi0="
+    parts = [
+        {"type": "text", "text": "Which city?"},
+        {"type": "image_url", "image_url": {"url": png}},
+        {"type": "file", "file": {"filename": "map.pdf", "file_data": pdf}},
+    ]
+    given = {"context": "In France.", "messages": [{"role": "user", "content": parts}]}
+    assert result_of(metric, examples=[{"input": given}]).passed
+
+    text, image, file = server.requests[0]["messages"][-1]["content"]
+    assert (image["image_url"]["url"], file["file"]["file_data"]) == (png, pdf)
+    assert all(part in text["text"] for part in ("In France.", "Which city?", "[image 1]", "map.pdf"))
+    assert "base64" not in text["text"]
+
+
 def test_the_judge_sees_a_null_reference_but_not_an_absent_one(server):
     run_eval(declared(rubric(), examples=[{"input": "null", "reference": None}, {"input": "absent"}]))
     assert {shown(r)["input"]: "reference" in shown(r) for r in server.requests} == {"null": True, "absent": False}

@@ -132,16 +132,19 @@ class _ModelJudge(Judge):
         model = self.preflight()
 
         from pydantic_ai.direct import model_request
-        from pydantic_ai.messages import ModelRequest
+        from pydantic_ai.messages import ModelRequest, UserPromptPart
         from pydantic_ai.models import ModelRequestParameters
         from pydantic_ai.output import OutputObjectDefinition
+
+        from vf_eval_pipeline.messages.for_pydantic_ai import prompt_of
 
         form = ModelRequestParameters(
             output_mode="native" if model.profile.get("supports_json_schema_output") else "prompted",
             output_object=OutputObjectDefinition(SCHEMA, name="verdict"),
         )
-        prompt = material(self.kind, case, self.metadata)
-        request = ModelRequest.user_text_prompt(prompt, instructions=instructions(self.kind, case))
+        text, *files = prompt = prompt_of(material(self.kind, case, self.metadata))
+        asked = UserPromptPart(prompt if files else str(text))  # Some compatible servers take only plain text.
+        request = ModelRequest([asked], instructions=instructions(self.kind, case))
         settings = self._sampling()
         if model.system == "anthropic" or model.profile.get("anthropic_max_output_tokens"):
             settings.setdefault("max_tokens", _CLAUDE_OUTPUT_TOKENS)

@@ -95,23 +95,21 @@ def contains(text: str | None = None, *, case_sensitive: bool = False, whole_wor
     require(text is None or _is_text(text), name, f"text is {text!r}; it must be some text")
     whole = text is None if whole_word is None else whole_word
     require_flags(name, case_sensitive=case_sensitive, whole_word=whole)
-    fixed = [folded(text, case_sensitive)] if text else None
     miss = _not_found(text, whole) if text else None
 
     def measure(record: Record) -> Measurement:
         answer, reference = answer_of(record), record.reference
-        if not (phrases := fixed):
-            if reference is UNSET:
-                return NO_REFERENCE
-            phrases = [folded(text_of(one), case_sensitive) for one in acceptable(reference, answer) if one is not None]
-            if not any(phrases):
-                empty = text_of(reference) or "empty"
-                return Score(0.0, False, f"The reference is {empty}, so there is nothing to look for.")
-        for written in (answer,) if type(answer) is str and "\\" not in answer else _texts(answer, whole=False):
-            written = folded(written, case_sensitive)
-            for phrase in phrases:
-                if phrase and holds(written, phrase, whole):
+        if text is None and reference is UNSET:
+            return NO_REFERENCE
+        for one in (text,) if text else acceptable(reference, answer):
+            phrase = one if type(one) is str else "" if one is None else text_of(one)
+            for written in (answer,) if type(answer) is str and "\\" not in answer else _texts(answer, whole=False):
+                if phrase and holds(written, phrase, case_sensitive, whole):
                     return True
+        if text is None and reference in ("", None):
+            return Score(
+                0.0, False, f"The reference is {text_of(reference) or 'empty'}, so there is nothing to look for."
+            )
         return miss or _not_found(text_of(reference), whole)
 
     options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word)
@@ -129,11 +127,11 @@ def not_contains(text: str, *, case_sensitive: bool = False, whole_word: bool = 
     name = "answer.notContains"
     require(_is_text(text), name, f"text is {text!r}; it must be some text")
     require_flags(name, case_sensitive=case_sensitive, whole_word=whole_word)
-    phrase, found = folded(text, case_sensitive), Score(0.0, False, f"The output contains {quoted(text)}.")
+    found = Score(0.0, False, f"The output contains {quoted(text)}.")
 
     def measure(record: Record) -> Measurement:
         texts = _texts(answer_of(record), whole=True)
-        return not any(holds(folded(written, case_sensitive), phrase, whole_word) for written in texts) or found
+        return not any(holds(written, text, case_sensitive, whole_word) for written in texts) or found
 
     options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word or None)
     return Metric(name, measure, options, label=quoted(text, 40))

@@ -11,7 +11,7 @@ from vf_eval_pipeline.core.record import Example, MetricResult, Record, Severity
 from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics import agent
 from vf_eval_pipeline.metrics.matching import Match
-from vf_eval_pipeline.metrics.wording import folded, holds
+from vf_eval_pipeline.metrics.wording import holds
 
 
 class Expectation:
@@ -50,7 +50,7 @@ class Expect:
     def output_contains(self, text: str) -> Expectation:
         """Unlike `answer.contains`, this minds case."""
         why = f"The output does not contain {quoted(text)}."
-        found = holds(folded(self._record.text, True), folded(text, True), whole_word=False)
+        found = holds(self._record.text, text, case_sensitive=True, whole_word=False)
         return self._add(Metric("outputContains", lambda _: verdict(found, why, {"text": text})))
 
     def no_failed_tools(self) -> Expectation:

@@ -57,8 +57,9 @@ def classification(
             answer = _OTHER
         accepted = []
         for one in acceptable(reference, value):
-            if not (label := known.spelt(_label(one)) if known else _label(one)):
-                return Score.error(f"The reference, {quoted(_label(one))}, is not one of the labels.")
+            written = _label(one)
+            if not (label := known.spelt(written) if known else written):
+                return Score.error(f"The reference, {quoted(written)}, is not one of the labels.")
             accepted.append(label)
         if answer in accepted:
             predicted = answer
@@ -82,7 +83,7 @@ def _prediction(record: Record, steps: list[str]) -> Any:
 
 
 def _label(value: Any) -> str:
-    return ("" if value is UNSET else text_of(value).strip()) or _EMPTY
+    return (value if type(value) is str else "" if value is UNSET else text_of(value)).strip() or _EMPTY
 
 
 @cache

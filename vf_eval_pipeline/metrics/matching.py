@@ -7,18 +7,16 @@ from vf_eval_pipeline.core.canonical import equal
 
 Match = Literal["partial", "exact"]
 
-_ANY_OF = "$anyOf"
+ANY_OF = "$anyOf"
 
 
 def choices(expected: Any) -> list[Any] | None:
     """The acceptable values, if `expected` lists some. Raises ValueError if it does so wrongly."""
-    if type(expected) is not dict or _ANY_OF not in expected:
+    if type(expected) is not dict or ANY_OF not in expected:
         return None
-    listed = expected[_ANY_OF]
+    listed = expected[ANY_OF]
     if len(expected) > 1 or not (isinstance(listed, list) and listed):
-        raise ValueError(
-            f'has {expected!r:.80}; write {{"{_ANY_OF}": [...]}} with at least one value and no other key.'
-        )
+        raise ValueError(f'has {expected!r:.80}; write {{"{ANY_OF}": [...]}} with at least one value and no other key.')
     return listed
 
 

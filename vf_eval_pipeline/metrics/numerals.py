@@ -27,7 +27,7 @@ _OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
 # Digits that are no answer come first, so that they are passed over whole.
 _MENTION = re.compile(
     rf"""
-    (?P<aside>
+    (?=[^A-Za-z]|[Nn]eg|[Mm]inus)(?:(?P<aside>
         (?<!is[ ])(?<!=[ ])(?<![Aa]nswer:[ ])\[\^?\d{{1,3}}(?:[,-][ ]?\d{{1,3}})*+\] | 【[^【】]*+】  # A citation.
       | (?<=[A-Za-z])(?<!USD|EUR|GBP|INR)(?<!Rs)(?:\d++|{_EXPONENT})                    # CO2, m/s^2
       | ://\S++ | ±[ ]?{_DIGITS}
@@ -35,7 +35,7 @@ _MENTION = re.compile(
   | (?P<figure>
         {_SIGN}?(?:(?:(?<=[A-Za-z])[ ]?[+^][ ]?|(?<=[A-Za-z)])/)\(*+)?{_TERM}
         (?:\)*+{_OPERATOR}\(*+[-+]?{_TERM})*+(?:[KMBmb]\b)?
-    )""",
+    ))""",
     re.VERBOSE,
 )
 _NUMBER = re.compile(

@@ -59,13 +59,13 @@ def texts(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
 def names(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
     """As `texts`, with an `id` that is a number. Beside a path it may be a mere position, so only a number meets it."""
     found = texts(item, keys)
-    if type(number := item.get("id")) in NUMBERS:
-        spellings = number_names(number)
+    if "id" in item and type(item["id"]) in NUMBERS:
+        spellings = number_names(item["id"])
         return found + spellings[1:] if texts(item, ("path", "source")) else spellings + found
     return found
 
 
-def number_names(number: Any) -> list[str]:
+def number_names(number: float) -> list[str]:
     """An id as text, and in a form that no text has."""
     return [name := canonical(number), f"\0{name}"]
 

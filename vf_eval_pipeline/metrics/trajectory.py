@@ -13,7 +13,7 @@ from vf_eval_pipeline.core.metric import Metric, Score
 from vf_eval_pipeline.core.record import Record, ToolCall
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.metrics.alignment import pair_in_any_order, pair_in_order
-from vf_eval_pipeline.metrics.matching import choices, fits, holds_list
+from vf_eval_pipeline.metrics.matching import ANY_OF, choices, fits, holds_list
 from vf_eval_pipeline.metrics.options import expectation, given, require_choice, require_flags, tool_name
 from vf_eval_pipeline.metrics.paths import reader
 from vf_eval_pipeline.metrics.values import from_cell, parsed_if_json
@@ -130,7 +130,11 @@ def _step(item: Any, match: Match) -> _Step:
     name = fields.get("name", fields.get("tool")) if isinstance(fields, dict) else None
     if not (isinstance(name, str) and name.strip() and fields.keys() <= _STEP_KEYS):
         raise ValueError(f'has {item!r:.80}; a step is a tool\'s name, or {{"name": ..., "input": ...}}.')
-    wanted = next((fields[key] for key in _INPUT_KEYS if key in fields), UNSET)
+    wanted = UNSET
+    for key in _INPUT_KEYS:
+        if key in fields:
+            wanted = fields[key]
+            break
     if "arguments" in fields and isinstance(wanted, str):
         wanted = parsed_if_json(wanted)
     step = _Step(name.strip(), wanted)
@@ -144,16 +148,17 @@ def _facts(name: str, value: Any, match: Match, step: _Step | None = None) -> li
     if value is UNSET or match == "name":
         return facts
     exact = match == "exact"
-    pending: list[tuple[tuple[Any, ...], Any]] = [((), value)]
-    for path, item in pending:
-        kind = type(item)
-        if kind is dict and step and choices(item):
-            step.choosy = True
-        elif kind is dict or kind is list:
-            facts.append((path, kind, len(item) if exact or kind is list else None))
-            pending += [((*path, key), part) for key, part in (item.items() if kind is dict else enumerate(item))]
-        else:
-            facts.append((path, item, kind is bool))  # Python takes True for 1.
+    pending: list[tuple[tuple[Any, ...], Any]] = [((), [value])]
+    for path, whole in pending:
+        for key, item in whole.items() if type(whole) is dict else enumerate(whole):
+            kind = type(item)
+            if kind is not dict and kind is not list:
+                facts.append((path, key, item, kind is bool))  # Python takes True for 1.
+            elif kind is dict and step and ANY_OF in item and choices(item):
+                step.choosy = True
+            else:
+                facts.append((path, key, kind, len(item) if exact or kind is list else None))
+                pending.append(((*path, key), item))
     return facts
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import UNSET
+
 from vf_eval_pipeline.core.canonical import canonical
 from vf_eval_pipeline.core.jsonio import parse, plain
 from vf_eval_pipeline.core.metric import Score
@@ -18,18 +20,13 @@ _FENCE = re.compile(r"(`{3,}+|~{3,}+)(?:[\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
 _PYTHON_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?""")
 
 
-def _envelope(record: Record) -> str | None:
-    """The key, "text" or "json", if the output only wraps an agent's answer. AG-UI adds its own facts beside it."""
-    output = record.output
-    if type(output) is not dict or record.from_tool or len(output) - ("agUi" in output) != 1:
-        return None
-    return "json" if "json" in output else "text" if type(output.get("text")) is str else None
-
-
 def answer_of(record: Record) -> Any:
     """What the target returned: its text or its value. An object with "text" among other keys stays whole."""
-    key = _envelope(record)
-    return record.output[key] if key else record.output
+    output = record.output
+    # AG-UI adds its own facts beside the answer.
+    if type(output) is not dict or record.execution_input is not UNSET or len(output) - ("agUi" in output) != 1:
+        return output
+    return text if type(text := output.get("text")) is str else output.get("json", output)
 
 
 def answer_text(record: Record) -> str:
@@ -56,7 +53,7 @@ def json_output(record: Record) -> tuple[Any, bool]:
 def structured_output(record: Record) -> Any:
     """As `json_output`, but an object with a "text" or "json" key among others stays that object."""
     output = record.output
-    wrapped = _envelope(record) or (type(output) is dict and output.keys() - {"agUi"} == {"text", "json"})
+    wrapped = answer_of(record) is not output or (type(output) is dict and output.keys() - {"agUi"} == {"text", "json"})
     return json_output(record)[0] if wrapped else output
 
 
@@ -96,7 +93,7 @@ def from_cell(value: Any) -> Any:
 
 def acceptable(reference: Any, answer: Any) -> Sequence[Any]:
     """The right answers. For an answer that is text, and not itself a list, a list holds several."""
-    listed = from_cell(reference)
+    listed = from_cell(reference) if type(reference) is str and "[" in reference else reference
     if type(listed) is not list or not listed or type(answer) is not str:
         return (reference,)
     # In a cell, "[1, 2]" is more likely the answer than a choice of two.

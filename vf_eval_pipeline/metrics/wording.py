@@ -1,5 +1,6 @@
 """Finding words in an answer, whatever its typography and Markdown."""
 
+import operator
 import re
 import unicodedata
 
@@ -43,35 +44,44 @@ def without_emphasis(text: str) -> str:
     return _EMPHASIS.sub("", text) if "*" in text or "_" in text or "`" in text else text
 
 
-def holds(text: str, phrase: str, whole_word: bool) -> bool:
-    """Whether the phrase is in the text as it is written, or as it reads once rendered. Both are `folded`."""
-    if phrase in text:
-        if not whole_word:
-            return True
-        if ("**" in phrase or "**" not in text) and _stands_alone(text, phrase):  # "**un**safe" is one word.
-            return True
-    elif (first := _FIRST_WORD.match(phrase)) and first[0] not in text:
+def holds(text: str, phrase: str, case_sensitive: bool, whole_word: bool) -> bool:
+    """Whether the phrase is in the text: as it is written, once both are `folded`, or as it reads once rendered."""
+    occurs = _stands_alone if whole_word else operator.contains
+    # Outside ASCII, what follows the phrase may be its accent, or a minus in another form may lead it.
+    if text.isascii() and occurs(text, phrase):
+        return True
+    text, phrase = folded(text, case_sensitive), folded(phrase, case_sensitive)
+    if not phrase or ((first := _FIRST_WORD.match(phrase)) and first[0] not in text):
         return False
+    if occurs(text, phrase):
+        return True
     rendered = without_emphasis(text)
-    if " " in phrase and phrase not in rendered:
-        rendered = " ".join(rendered.split())
-    return _stands_alone(rendered, phrase) if whole_word else phrase in rendered
+    return occurs(rendered, phrase) or (" " in phrase and occurs(" ".join(rendered.split()), phrase))
 
 
 def _stands_alone(text: str, phrase: str) -> bool:
     """Whether the phrase occurs other than as part of a longer word or number."""
-    first, last = phrase[0], phrase[-1]
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
-        before, after = text[start - 1 : start] if start else " ", text[end : end + 1] or " "
-        # A unit may follow a number directly, as in "200cm".
-        goes_on = after != " " and (_NUMBER_GOES_ON(text, end) if last.isdecimal() else _joined(last, after))
-        began = before != " " and (_joined(before, first) or (first.isdecimal() and _NUMBER_BEGAN(text, start)))
-        if not (goes_on or began):
+        opens = not start or text[start - 1] == " " or not _began(text, start)
+        if opens and (text[end : end + 2] in ("", ".", ". ") or not _goes_on(text, end)):
             return True
         start = text.find(phrase, start + 1)
     return False
+
+
+def _began(text: str, start: int) -> bool:
+    """Whether the word or number at `start` began earlier. "**un**safe" is one word."""
+    before = start - 3 if text.endswith("**", 1, start) else start - 1
+    return _joined(text[before], text[start]) or (text[start].isdecimal() and bool(_NUMBER_BEGAN(text, start)))
+
+
+def _goes_on(text: str, end: int) -> bool:
+    if text[end - 1].isdecimal():  # A unit may follow a number directly, as in "200cm".
+        return bool(_NUMBER_GOES_ON(text, end))
+    after = end + 2 if text.startswith("**", end, -1) else end
+    return _joined(text[end - 1], text[after])
 
 
 def _joined(left: str, right: str) -> bool:

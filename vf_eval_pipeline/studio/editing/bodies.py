@@ -7,7 +7,7 @@ from pydantic import Field
 from vf_eval_pipeline.core.record import Severity
 from vf_eval_pipeline.studio.bodies import Body, Repetitions, Text
 
-DatasetKind = Literal["inline", "json", "jsonl", "csv", "tsv", "xlsx", "parquet", "dynamic"]
+DatasetKind = Literal["inline", "json", "jsonl", "yaml", "csv", "tsv", "xlsx", "parquet", "dynamic"]
 Branch = Annotated[str, Field(min_length=1, max_length=200, description="A preview branch in the project's git.")]
 Ignored = Annotated[bool | None, Field(description="Only has a meaning in responses.")]
 

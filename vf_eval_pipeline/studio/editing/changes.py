@@ -50,7 +50,8 @@ def _dataset(body: DatasetBody) -> DatasetSpec:
         return DatasetSpec("inline", kept)
     if not body.path or body.examples:
         raise DefinitionError(f"dataset: a {body.kind} dataset has a path, and no examples.")
-    kind = body.kind or PurePosixPath(body.path).suffix[1:].lower().replace("ndjson", "jsonl")
+    suffix = PurePosixPath(body.path.lower().removesuffix(".gz")).suffix[1:]
+    kind = body.kind or {"ndjson": "jsonl", "yml": "yaml"}.get(suffix, suffix)
     if kind not in FILE_KINDS:
         raise DefinitionError(f"dataset: the path does not tell its format. Set kind to one of {some_of(FILE_KINDS)}.")
     return DatasetSpec(kind, body.path, body.options)
