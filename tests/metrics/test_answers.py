@@ -296,3 +296,11 @@ def test_a_cell_that_only_looks_like_a_list_is_an_error():
 @pytest.mark.parametrize("metric", [answer.json_match(), answer.exact_match()], ids=name)
 def test_json_in_a_cell_is_the_reference_of_a_structured_answer(metric, cell):
     assert [scored(metric, {"json": {"a": a, "b": [1]}}, reference=cell).passed for a in (True, 1)] == [True, False]
+
+
+def test_only_a_metric_that_can_fail_what_it_once_passed_has_a_new_version():
+    stricter = [answer.numeric(), answer.contains(), answer.json_schema(Booking), knowledge.mrr(), agent.trajectory()]
+    stricter.append(agent.called_tool("send", input={"to": ["ann"]}))
+    same = [answer.contains("a"), answer.classification(), answer.json_match(), answer.json_schema({"type": "object"})]
+    same += [agent.called_tool("send", input={"to": "ann"}), agent.trajectory(["a"]), knowledge.mrr(expected=["a.md"])]
+    assert [metric.version for metric in stricter + same] == ["2"] * len(stricter) + [None] * len(same)

@@ -24,6 +24,7 @@ NUMERIC = metrics.answer.numeric()
         *[("2 000", "1 000"), ("$5M", "$5B"), ("5k", 5), ("7 kg of CO2", "9 kg of CO2"), ("7 [1]", "9 [1]")],
         *[("30 m²", "25 m²"), ("1/0", 0), ("3万5000", 5000), ("12,5", 5), ("5 %", 0.05), ("9007199254740993", 2**53)],
         *[(r"-\frac{1}{2}", 0.5), (r"\frac{1}{\sqrt{2}}", r"\frac{3}{\sqrt{2}}"), ("m^2", 2)],
+        *[("(3, 4)", "(5, 4)"), ("4 and 1/2", 0.5)],
     ],
 )
 def test_another_number_fails_though_its_last_digits_agree(answer, reference):
@@ -49,6 +50,7 @@ def test_another_number_fails_though_its_last_digits_agree(answer, reference):
         *[("9 * 2 = 18", 18), ("So \\boxed{18}.\nThat took 3 steps.", 18), ("1, 2, 3", 3), (r"\$1,200.50", 1200.5)],
         *[("It is 5.\n\nAnything else?", 5), (r"90^\circ", 90), ("50%", 50), ("$15/hour", 15), ("in 2020 100", 100)],
         *[(r"\frac{1{,}000}{8}", 125), ("(42)", 42), ("42【4:0†source】", 42), ("3 / 4", 0.75), ("~5", 5)],
+        ("4 and 1/2", 4.5),
     ],
 )
 def test_a_number_is_read_in_an_answer_and_in_a_reference(written, number):

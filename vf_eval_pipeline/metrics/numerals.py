@@ -21,7 +21,7 @@ _DIGITS = r"""(?:
 _EXPONENT = r"\^\(?[-+]?\d{1,4}(?!\.?\d)\)?"
 _SCALE = r"(?:[ ]?(?i:hundred|thousand|lakh|[mb]illion|crore|trillion|[mb]n)s?\b|k\b|[万億亿])"
 _SIGN = r"(?:(?<![0-9A-Za-zÀ-ӿ)])-|\b(?i:negative|minus)[ ])"
-_TERM = rf"(?:{_MONEY}?{_DIGITS}(?:[eE][-+]?\d{{1,4}}\b)?+(?:[ ]\d++/\d++)?+{_SCALE}*+|√\(*+\w++|π)"
+_TERM = rf"(?:{_MONEY}?{_DIGITS}(?:[eE][-+]?\d{{1,4}}\b)?+(?:[ ](?:and[ ])?\d++/\d++)?+{_SCALE}*+|√\(*+\w++|π)"
 _OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
 
 # Digits that are no answer come first, so that they are passed over whole.
@@ -33,7 +33,8 @@ _MENTION = re.compile(
       | ://\S++ | ±[ ]?{_DIGITS}
     )
   | (?P<figure>
-        {_SIGN}?(?:(?:(?<=[A-Za-z])[ ]?[+^][ ]?|(?<=[A-Za-z)])/)\(*+)?{_TERM}
+        \(-?{_TERM}(?:,[ ]-?{_TERM})++\)  # A point, such as (3, 4).
+      | {_SIGN}?(?:(?:(?<=[A-Za-z])[ ]?[+^][ ]?|(?<=[A-Za-z)])/)\(*+)?{_TERM}
         (?:\)*+{_OPERATOR}\(*+[-+]?{_TERM})*+(?:[KMBmb]\b)?
     ))""",
     re.VERBOSE,
@@ -41,7 +42,7 @@ _MENTION = re.compile(
 _NUMBER = re.compile(
     rf"""
     (?P<sign>{_SIGN})?(?P<money>{_MONEY})?
-    (?:(?P<whole>\d++)[ ](?=\d++/))?
+    (?:(?P<whole>\d++)[ ](?:and[ ])?(?=\d++/))?
     (?P<digits>{_DIGITS})
     (?:[eE](?P<e>[-+]?\d++) | [ ]?[x*][ ]?10(?P<tens>{_EXPONENT}) | (?P<power>{_EXPONENT})
       | [ ]?/[ ]?(?P<over>-?{_DIGITS}))?
