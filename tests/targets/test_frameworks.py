@@ -288,3 +288,9 @@ def test_a_chain_and_a_structured_answer(server):
     for agent in (create_agent(chat, response_format=ToolStrategy(City)), Agent("openai-chat:own", output_type=City)):
         [record] = evaluated(agent)
         assert (record.output, record.tool_calls) == ({"json": {"city": "Paris"}}, [])
+
+
+def test_a_chain_that_returns_its_history_is_not_scored_on_it():
+    chain = pytest.importorskip("langchain_core.runnables").RunnableLambda(lambda state: state)
+    history = [{"role": role, "content": "Hi."} for role in ("user", "assistant", "user")]
+    assert record_of(chain, {"messages": history}).text == ""

@@ -88,6 +88,10 @@ def test_a_history_without_ids_is_written_as_each_api_types_it():
         ({"question": "Why?", "context": "Rain."}, [("user", '{"question":"Why?","context":"Rain."}')]),
         ({"role": "user", "content": "Why?"}, [("user", "Why?")]),
         ([{"role": "user", "name": "Ann"}], [("user", '[{"role":"user","name":"Ann"}]')]),
+        (
+            [{"type": "document", "url": "https://a.test", "text": "Rain."}],
+            [("user", '[{"type":"document","url":"https://a.test","text":"Rain."}]')],
+        ),
         ({"type": "file", "size": 3}, [("user", '{"type":"file","size":3}')]),
         (
             {"system": "Be brief.", "messages": [{"role": "user", "content": "Why?"}], "context": "Rain."},

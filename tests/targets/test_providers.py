@@ -107,6 +107,7 @@ def test_bedrock(make, server, monkeypatch):
     }
     record = record_of(make(), model="bedrock/amazon.nova-lite-v1:0")
     assert (record.text, record.usage.tokens, server.seen[0].path.rpartition("/")[2]) == ("Paris", 35, "converse")
+    assert record.usage.estimated_cost_usd > 0
 
 
 def through_openrouter(url):

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+from dataclasses import dataclass
 
 import pytest
 from anthropic import types as anthropic
@@ -115,6 +116,13 @@ def langchain_stream():
     return iter([chunk("Do"), chunk("ne."), chunk("", tool_call_chunks=[call])])
 
 
+@dataclass
+class Said:
+    role: str
+    content: str
+    tool_calls: list
+
+
 SHAPES = {
     "chat response": (lambda: CHAT, 35),
     "chat response as JSON": (CHAT.model_dump, 35),
@@ -145,6 +153,7 @@ SHAPES = {
     "langchain": (langchain, None),
     "langchain state": (lambda: {"messages": [langchain()]}, None),
     "langchain stream": (langchain_stream, None),
+    "own class": (lambda: [Said("assistant", "Done.", [FUNCTION])], None),
     "pydantic ai": (pydantic_ai, None),
     "pydantic ai list": (lambda: [pydantic_ai()], None),
     "guide": (lambda: {"text": "Done.", "toolCalls": [{"name": "erase", "args": ARGUMENTS}]}, None),
@@ -195,6 +204,11 @@ def test_results_and_failures_are_joined_to_their_calls():
         {"text": "run", "usage": "a verb"},
         {"messages": ["hello"]},
         {"type": 3},
+        {"type": "function_call", "callee": "print"},
+        {"usage": {"kwh": 5}, "trace": {"steps": 2}},
+        [{"type": "text", "text": "Total", "box": [0, 0]}],
+        [{"type": "image", "url": "https://example.test/a.png"}],
+        [{"type": "activity", "content": "Run"}],
         [1, "two"],
         [],
         {},

@@ -1,11 +1,13 @@
 """What a model's reply cost: the provider's bill where it sends one, else an estimate from a price list."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from vf_eval_pipeline.core.call import off_the_clock
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage, UsageTotal
 from vf_eval_pipeline.core.vendor_usage import vendor_figures
 from vf_eval_pipeline.messages.reading import as_data
@@ -13,6 +15,8 @@ from vf_eval_pipeline.messages.reading import as_data
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
     from pydantic_ai.usage import RequestUsage, RunUsage
+
+_BEDROCK = re.compile(r"[a-z]+\.[a-z]")  # As in amazon.nova-lite-v1:0.
 
 
 def usage_of(usage: "RequestUsage | RunUsage") -> Usage:
@@ -59,7 +63,9 @@ def priced(usage: Usage, model: str | None) -> Usage:
     """With an estimate, if it has no cost and the price list knows the model."""
     if not model or usage.cost is not None or usage.input_tokens is None or usage.output_tokens is None:
         return usage
-    import genai_prices
+    with off_the_clock():  # Loading the list takes longer than some calls.
+        import genai_prices
+        import genai_prices.data
 
     counts = {
         "input_tokens": usage.input_tokens,
@@ -69,7 +75,9 @@ def priced(usage: Usage, model: str | None) -> Usage:
     }
     try:
         tokens = genai_prices.Usage(**{name: int(count) for name, count in counts.items() if count})
-        price = genai_prices.calc_price(tokens, model.rpartition("/")[2])
+        price = genai_prices.calc_price(
+            tokens, model.rpartition("/")[2], provider_id="aws" if _BEDROCK.match(model) else None
+        )
     except (LookupError, ValueError):
         return usage
     return structs.replace(usage, estimated_cost_usd=float(price.total_price))

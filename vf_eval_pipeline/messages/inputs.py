@@ -6,7 +6,7 @@ from typing import Any
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.messages.media import DATA_URL, KINDS, read_media
 from vf_eval_pipeline.messages.model import Media, Message, Part
-from vf_eval_pipeline.messages.reading import is_call, is_part, read_messages, role_of
+from vf_eval_pipeline.messages.reading import is_call, is_content, is_part, read_messages, role_of
 
 _PROMPTS = ("prompt", "question", "message", "input")
 _IMAGE_KEY = re.compile(r"images?(_?urls?)?", re.I)
@@ -15,7 +15,7 @@ _WHERE = "The example's input"
 
 def is_conversation(value: Any) -> bool:
     """Whether this is a list of messages. One that only an agent could have written makes the rest count as such."""
-    if not (isinstance(value, list | tuple) and value):
+    if not (isinstance(value, list | tuple) and value) or isinstance(value[0], str | int | float | list):
         return False
     roles = [role_of(item) for item in value]
     return all(roles) or "assistant" in roles or any(map(is_call, value))
@@ -30,7 +30,7 @@ def input_messages(value: Any) -> list[Message]:
         return [Message("user", [value])]
     if is_conversation(value):
         return read_messages(value, _WHERE)
-    if isinstance(value, list) and value and all(map(is_part, value)):
+    if is_content(value):
         return read_messages([{"role": "user", "content": value}], _WHERE)
     if isinstance(value, dict):
         if role_of(value) and value.keys() <= {"role", "content", "parts", "name", "id"}:
@@ -85,7 +85,7 @@ def split_media(value: Any) -> tuple[Any, list[Media]]:
         elif isinstance(item, list | tuple):
             return [walk(inner, key) for inner in item]
         elif isinstance(item, dict):
-            if isinstance(kind := item.get("type"), str) and kind in KINDS and (is_part(item) or kind == "image_url"):
+            if isinstance(kind := item.get("type"), str) and kind in KINDS and is_part(item):
                 words = {name: text for name, text in item.items() if _is_remark(name, text)}
                 shown = label(read_media(kind, item))
                 return {**words, "file": shown} if words else shown

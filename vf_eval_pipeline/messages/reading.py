@@ -1,5 +1,8 @@
 """Messages as OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock, LangChain and AG-UI write them, as ours."""
 
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -19,6 +22,7 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("assistant", "ai", "model", "AIMessageChunk"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "AIMessageChunk")
 _SAYS = ("content", "parts", "tool_calls", "toolCalls", "function_call", "refusal")
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _CALLS = (
@@ -29,19 +33,31 @@ _RESULTS = ("function_response", "program_output", "tool_search_output", "code_e
 # The provider runs these tools itself, and one item holds both the call and its outcome.
 _HOSTED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call")
 # A model's reasoning and a provider's bookkeeping: understood, and no part of what anyone said or did.
+_REASONING = ("reasoning", "thinking", "redacted_thinking")
 _ASIDES = (
-    *("reasoning", "thinking", "redacted_thinking", "reasoning_content", "reasoning_deadline", "activity"),
+    *(*_REASONING, "reasoning_content", "reasoning_deadline", "activity"),
     *("compaction", "compaction_trigger", "configuration_update", "current_time_reminder", "fallback"),
     *("additional_tools", "mcp_list_tools", "mcp_tool_listing", "mcp_approval_response", "cache_point"),
 )
 _ABOUT_A_PART = ("thought", "thought_signature", "video_metadata", "media_resolution", "part_metadata")
+# All the keys that vendors give a text or a file. Data with others, such as a search result, is no part of a message.
+_PART_KEYS = {
+    *("type", "id", "index", "extras", "metadata", "meta", "cache_control", "prompt_cache_breakpoint", "citations"),
+    *("annotations", "logprobs", "parsed", "parsed_output", "detail", "filename", "mime_type", "mimeType"),
+    *("source_type", "url", "file_url", "image_url"),
+}
 _FAILURES: dict[Any, ToolStatus] = {"error": "error", "failed": "error", "denied": "denied", "skipped": "skipped"}
+_snake_case = lru_cache(maxsize=1024)(snake_case)
 
 
 def as_data(value: Any) -> Any:
     """An SDK's object as the dict that it stands for. Anything else stays as it is."""
+    if type(value) is dict:
+        return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return {key: item for key, item in value.model_dump(warnings=False).items() if item is not None}
+    if is_dataclass(value) and not isinstance(value, type) and not _is_pydantic_ai(value):
+        return {field.name: getattr(value, field.name) for field in fields_of(value)}
     return value
 
 
@@ -56,7 +72,7 @@ def role_of(value: Any) -> Role | None:
     item = as_data(value)
     if not (isinstance(item, dict) and (any(key in item for key in _SAYS) or item.keys() == {"role"})):
         return None
-    role = item.get("role", item.get("type"))
+    role = item.get("role", item.get("type") if item.get("type") in _LANGCHAIN_TYPES else None)
     return _ROLES.get(role) if isinstance(role, str) else None
 
 
@@ -67,7 +83,7 @@ def label_of(value: Any) -> str:
         return type(value).__name__
     if isinstance(block.get("type"), str):
         return str(block["type"])
-    keys = [snake_case(str(key)) for key, item in block.items() if item is not None]
+    keys = [_snake_case(str(key)) for key, item in block.items() if item is not None]
     return "thinking" if block.get("thought") is True else ", ".join(k for k in keys if k not in _ABOUT_A_PART)
 
 
@@ -79,22 +95,29 @@ def is_call(value: Any) -> bool:
     label = label_of(block)
     if label == "function":
         return isinstance(block.get("function"), dict) and "arguments" in block["function"]
-    return (
-        (label in _CALLS and label != "program") or label in _HOSTED or (label.endswith("_call") and "call_id" in block)
-    )
+    if label in _CALLS:
+        return "type" not in block or any(key in block for key in ("name", "toolName", "call_id"))
+    return label in _HOSTED or (label.endswith("_call") and "call_id" in block and "id" in block)
 
 
 def is_part(value: Any) -> bool:
-    """Whether this is text, a file or reasoning that names its `type`, as in a message's content."""
+    """Whether this is surely text, a file or reasoning as a message's content holds it, with its `type`."""
     block = as_data(value)
     if not (isinstance(block, dict) and isinstance(label := block.get("type"), str)):
         return False
-    if label in KINDS:
-        try:
-            return bool(read_media(label, block))
-        except (EvalError, AttributeError, TypeError):
-            return label.startswith("input_") or isinstance(block.get(label), dict)  # Broken, and surely meant as one.
-    return isinstance(block.get("text", block.get("refusal")), str) if label in _TEXTS else label in _ASIDES
+    others = {key for key, item in block.items() if item is not None} - _PART_KEYS
+    if label not in KINDS:
+        return others in ({"text"}, {"refusal"}) if label in _TEXTS else label in _REASONING
+    try:
+        media = read_media(label, block)
+    except (EvalError, AttributeError, TypeError):
+        return label.startswith("input_") or label == "image_url"  # Broken, and surely meant as one.
+    return not media.url or isinstance(block.get("source"), dict) or others <= {label}
+
+
+def is_content(value: Any) -> bool:
+    """Whether this is a message's list of parts, without the message around it."""
+    return isinstance(value, list | tuple) and all(map(is_part, value)) and any(label_of(p) in _TEXTS for p in value)
 
 
 def read_messages(items: Any, where: str = "The list") -> list[Message]:
@@ -181,7 +204,7 @@ def _spoken(role: Role, content: Any, name: str | None = None) -> list[Message]:
 
 def _inner(block: Wire, label: str) -> Wire:
     """The fields of a part that has no `type`, which are under its only key."""
-    return block if "type" in block else next(item for key, item in block.items() if snake_case(key) == label)
+    return block if "type" in block else next(item for key, item in block.items() if _snake_case(key) == label)
 
 
 def _parts(block: Any, label: str) -> list[Part]:

@@ -121,11 +121,11 @@ class Adapter(MockableTarget):
         config = {"callbacks": [watcher], "configurable": {"thread_id": str(uuid4())}}
         ctx.so_far = watcher.so_far
         if not hasattr(agent, "channels"):
-            return watcher.result(await agent.ainvoke(example.input, config))
+            return watcher.result(await agent.ainvoke(example.input, config), example.input)
         start = _state(example.input, agent.channels) if "messages" in agent.channels else example.input
         async for graph, mode, chunk in agent.astream(start, config, stream_mode=["values", "updates"], subgraphs=True):
             watcher.take(graph, mode, chunk)
-        return watcher.result(watcher.state)
+        return watcher.result(watcher.state, example.input)
 
 
 def _state(value: Any, channels: Container[str]) -> dict[str, Any]:

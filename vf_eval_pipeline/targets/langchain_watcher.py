@@ -18,7 +18,7 @@ from vf_eval_pipeline.messages import Message, read_messages
 from vf_eval_pipeline.messages.reading import result_parts
 from vf_eval_pipeline.messages.transcript import answer_in
 from vf_eval_pipeline.targets.context import keeps
-from vf_eval_pipeline.targets.returned import usage_of_message
+from vf_eval_pipeline.targets.returned import own_messages, usage_of_message
 from vf_eval_pipeline.targets.turns import turn_result
 
 MOCK = "vf-eval-mock"
@@ -98,14 +98,17 @@ class Watcher(BaseCallbackHandler):
     def so_far(self) -> Result:
         return turn_result(self._messages(), total_of(self._usages))
 
-    def result(self, returned: Any) -> Result:
-        """`returned` is the final state, or what a chain gave."""
+    def result(self, returned: Any, sent: Any) -> Result:
+        """`returned` is the final state, or what a chain gave for the input `sent`."""
         answer = returned
         listed = [returned] if isinstance(returned, BaseMessage) else returned
         if self._given is None:  # It is no graph, so we have seen none of its messages.
             if isinstance(listed, list) and listed and all(isinstance(item, BaseMessage) for item in listed):
                 returned = {"messages": listed}
-            self._given = set()
+            held = _keyed(returned)
+            own = own_messages(_items(held), sent)
+            self._seen = {key: item for (key, item), new in zip(held.items(), own, strict=True) if new is None}
+            self._given = set(self._seen)
             self.take((), "values", returned)
         structured = returned.get("structured_response") if isinstance(returned, dict) else None
         if structured is not None:
@@ -122,7 +125,10 @@ def _keyed(state: Any) -> dict[object, Any]:
     return {getattr(item, "id", None) or id(item): item for item in messages} if isinstance(messages, list) else {}
 
 
-def _read(messages: dict[object, Any]) -> list[Message]:
+def _items(messages: dict[object, Any]) -> list[Any]:
     """A state without LangGraph's reducer may hold `("ai", "text")` or a bare string."""
-    items = [convert_to_messages([item])[0] if isinstance(item, tuple | str) else item for item in messages.values()]
-    return read_messages(items, _WHERE)
+    return [convert_to_messages([item])[0] if isinstance(item, tuple | str) else item for item in messages.values()]
+
+
+def _read(messages: dict[object, Any]) -> list[Message]:
+    return read_messages(_items(messages), _WHERE)

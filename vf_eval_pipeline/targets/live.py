@@ -83,9 +83,15 @@ class _Service(Target):
     ) -> None:
         self.label = f"agent:{agent_id or 'ag-ui'}"
         self._url, self._scope, self._headers, self._overrides = url, scope, headers, overrides
-        self._token = token if token is False else (token or os.environ.get("VERYFRONT_TOKEN") or "").strip()
+        self._given_token = token
         self._about = _given(agentId=agent_id, projectId=scope.get("project_id"), branchId=scope.get("branch_id"))
-        remember(self._token or None)
+        remember(token or None)
+
+    @property
+    def _token(self) -> str | Literal[False]:
+        """Read late, since a script defines its eval before the project's `.env` is loaded."""
+        given = self._given_token
+        return given if given is False else (given or os.environ.get("VERYFRONT_TOKEN") or "").strip()
 
     def with_mocks(self, mock_tools: MockTools) -> Target:
         raise DefinitionError("A live service runs its own tools, so mock_tools would replace nothing. Remove it.")

@@ -12,7 +12,7 @@ from vf_eval_pipeline.core.vendor_usage import vendor_figures
 from vf_eval_pipeline.llm.usage import reported_usage, total_of, usage_of_response
 from vf_eval_pipeline.messages import Message, input_messages
 from vf_eval_pipeline.messages.inputs import is_conversation
-from vf_eval_pipeline.messages.reading import as_data, is_call, is_part, label_of, read_each, role_of
+from vf_eval_pipeline.messages.reading import as_data, is_call, is_content, label_of, read_each, role_of
 from vf_eval_pipeline.messages.transcript import which_are_new
 from vf_eval_pipeline.targets.frameworks import result_of_run
 from vf_eval_pipeline.targets.turns import turn_result
@@ -39,7 +39,7 @@ def read_returned(returned: Any, sent: Any) -> Result:
     if isinstance(returned, str | bytes | bytearray):
         return Result(text=as_text(returned))
     if isinstance(returned, list | tuple):
-        if is_conversation(returned) or (returned and all(map(is_part, returned))):
+        if is_conversation(returned) or is_content(returned):
             return _of_messages(returned, sent)
         return Result(output=returned)
     if run := result_of_run(returned):
@@ -76,14 +76,19 @@ def readable(value: Any) -> Any:
     )
 
 
-def _of_messages(items: Sequence[Any], sent: Any, **ending: Any) -> Result:
+def own_messages(items: Sequence[Any], sent: Any) -> list[list[Message] | None]:
+    """What the agent said and did in each item, or None for one that only repeats the input."""
     read = read_each(items, _WHERE)
     messages = [message for group in read for message in group]
     flags = iter(which_are_new(messages, _history(sent) if any(m.role == "user" for m in messages) else []))
-    new = [[message for message in group if next(flags)] for group in read]
-    own = [item for item, group, fresh in zip(items, read, new, strict=True) if fresh or not group]
+    return [([message for message in group if next(flags)] or None) if group else [] for group in read]
+
+
+def _of_messages(items: Sequence[Any], sent: Any, **ending: Any) -> Result:
+    new = own_messages(items, sent)
+    own = [item for item, group in zip(items, new, strict=True) if group is not None]
     ending["paused"] = ending.get("paused") or label_of(items[-1]) == "mcp_approval_request"
-    result = turn_result([m for group in new for m in group], total_of(map(usage_of_message, own)), **ending)
+    result = turn_result([m for group in new for m in group or ()], total_of(map(usage_of_message, own)), **ending)
     # Dicts are kept as they were written, with whatever else the agent noted in them.
     result.events = own if all(type(item) is dict for item in own) else result.events
     result.usage = None if result.usage == NO_USAGE else result.usage
@@ -123,6 +128,7 @@ def _of_state(state: Wire, sent: Any) -> Result:
     result = _of_messages(state["messages"], sent, paused=rest.pop("__interrupt__", None) is not None, **answer)
     result.tool_calls = [call for call in result.tool_calls if getattr(call, "name", 0) != type(structured).__name__]
     said = Result.from_wire({key: value for key, value in rest.items() if _fits(key, value)})
+    result.tool_calls = said.tool_calls or result.tool_calls
     for field in ("text", "usage", "retrieved_context", "citations", "completed", "error"):
         if (value := getattr(said, field)) is not None:
             setattr(result, field, value)
@@ -170,8 +176,11 @@ def _are_replies(value: Any) -> bool:
 
 
 def _fits(key: str, value: Any) -> bool:
-    if key == "usage" and isinstance(value, str | list):
-        return False
+    """Whether a result could have this. Somebody's data may have a `usage` or a `trace` too."""
+    if key == "usage" and value:
+        return not isinstance(value, str | int | float | list) and Usage.of(value) != NO_USAGE
+    if key == "trace" and isinstance(value, dict):
+        return value.keys() <= {"toolCalls", "events"}
     return key in _WIRE and (value is None or isinstance(value, _WIRE[key]))
 
 
