@@ -68,7 +68,7 @@ def _print_key(name: str) -> int:
 
     key = new_token()
     line("The key, which is stored nowhere: ", (key, "bold"))
-    line("\nAdd this to pyproject.toml, then restart Studio:\n")
+    line("\nAdd this to pyproject.toml. The key works for as long as it is there:\n")
     line(f'[[tool.vf-eval.studio.keys]]\nname = {dumps(name)}\nsha256 = "{hashed(key)}"')
     line(f'capabilities = ["{READ}"]  # The others: "{WRITE}", "{RUN}"')
     return 0

@@ -1,20 +1,19 @@
 """Who is calling, and what they may do."""
 
-import math
 import os
 import secrets
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import jwt
 
-from vf_eval_pipeline.core.errors import DefinitionError, UsageError
+from vf_eval_pipeline.core.errors import DefinitionError, EvalError, UsageError
 from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.settings import CAPABILITIES, Capability, StudioSettings
+from vf_eval_pipeline.studio.settings import CAPABILITIES, Capability, StudioSettings, studio_settings
 
 TOKEN_VARIABLE = "VF_EVAL_STUDIO_TOKEN"
 JWT_SECRET_VARIABLE = "VF_EVAL_STUDIO_JWT_SECRET"
@@ -26,7 +25,6 @@ _MAX_SESSIONS = 1000
 @dataclass(frozen=True)
 class Caller:
     capabilities: tuple[Capability, ...]
-    expires: float = math.inf
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities
@@ -41,58 +39,73 @@ def hashed(token: str) -> str:
 
 
 class Access:
-    """Tokens are looked up by their hashes, so the time that a look-up takes tells nothing about them."""
+    """Keys are read from the settings for each request, so adding, narrowing or removing one takes effect at once.
 
-    def __init__(self, root: Path, settings: StudioSettings, token: str) -> None:
-        self._settings = settings
-        self._keys = {key.sha256: Caller(tuple(key.capabilities)) for key in settings.keys}
-        self._keys[hashed(token)] = Caller(CAPABILITIES)
-        self._sessions: dict[str, Caller] = {}
-        key, algorithms = _jwt_key(root, settings)
-        self._jwt_keys = {algorithm: jwt.Key.load(key, algorithm) for algorithm in algorithms}
+    Tokens are compared by their hashes, so the time that this takes tells nothing about them.
+    """
+
+    def __init__(self, root: Path, token: str) -> None:
+        self._root, self._own = root, hashed(token)
+        self._sessions: dict[str, tuple[str, float]] = {}  # The token that opened each, and when it ends.
+        _jwt_key(root, studio_settings(root))  # A fault in these stops the start.
         remember(token)
 
     def by_token(self, token: str) -> Caller:
-        if caller := self._keys.get(hashed(token)):
-            return caller
-        if self._jwt_keys and token.count(".") == 2:
-            return self._by_jwt(token)
-        raise unauthorized("That token is not valid. Studio makes a new one each time it starts.")
-
-    def _by_jwt(self, token: str) -> Caller:
+        if (digest := hashed(token)) == self._own:
+            return Caller(CAPABILITIES)
         try:
-            # A token that names another algorithm meets a key that refuses it.
-            named = str(jwt.get_unverified_header(token).get("alg"))
-            claims = jwt.decode(
-                token,
-                self._jwt_keys.get(named) or next(iter(self._jwt_keys.values())),
-                options={"require": ["exp"]},
-                issuer=self._settings.jwt_issuer,
-                audience=self._settings.jwt_audience,
-            )
-        except jwt.PyJWTError as error:
-            raise unauthorized(f"The JWT was refused: {error}.") from error
-        granted = [name for claim in ("capabilities", "scope", "scp") for name in _names(claims.get(claim))]
-        return Caller(tuple(name for name in CAPABILITIES if name in granted), int(claims["exp"]))
+            settings = studio_settings(self._root)
+            if key := next((key for key in settings.keys if key.sha256 == digest), None):
+                return Caller(tuple(key.capabilities))
+            secret, algorithms = _jwt_key(self._root, settings)
+        except EvalError as error:
+            message = "Studio cannot read its settings in pyproject.toml, so it accepts only the token that it printed."
+            raise Problem(503, "SETTINGS_UNREADABLE", message) from error
+        if algorithms and token.count(".") == 2:
+            return _by_jwt(token, settings, secret, algorithms)
+        raise unauthorized(
+            "That key or token is not valid. A key may have been removed, and Studio's own token is new at each start."
+        )
 
     def open_session(self, token: str) -> str:
         """A cookie's value. Browsers send cookies to every port of a host, so it is never the token itself."""
-        caller, session = self.by_token(token), secrets.token_urlsafe(32)
-        self._sessions[hashed(session)] = replace(caller, expires=min(caller.expires, time.time() + _SESSION_SECONDS))
+        self.by_token(token)
+        session = secrets.token_urlsafe(32)
+        self._sessions[hashed(session)] = (token, time.time() + _SESSION_SECONDS)
         if len(self._sessions) > _MAX_SESSIONS:
             del self._sessions[next(iter(self._sessions))]
         return session
 
+    def close_session(self, session: str | None) -> None:
+        self._sessions.pop(hashed(session or ""), None)
+
     def by_session(self, session: str | None) -> Caller:
-        caller = self._sessions.get(hashed(session or ""))
-        if caller is None or caller.expires < time.time():
-            raise unauthorized("Studio can change and run this project's code, so it needs a token.")
-        return caller
+        """A session may do what its token may do now."""
+        token, end = self._sessions.get(hashed(session or ""), ("", 0))
+        if end < time.time():
+            raise unauthorized("Studio can change and run this project's code, so it needs a key or a token.")
+        return self.by_token(token)
 
 
 def unauthorized(cause: str) -> Problem:
-    advice = "Open the link that `vf-eval studio` printed, or send the header Authorization: Bearer TOKEN."
-    return Problem(401, "UNAUTHORIZED", f"{cause} {advice}")
+    return Problem(401, "UNAUTHORIZED", cause)
+
+
+def _by_jwt(token: str, settings: StudioSettings, secret: Any, algorithms: list[str]) -> Caller:
+    try:
+        # A token that names another algorithm meets a key that refuses it.
+        named = str(jwt.get_unverified_header(token).get("alg"))
+        claims = jwt.decode(
+            token,
+            jwt.Key.load(secret, named if named in algorithms else algorithms[0]),
+            options={"require": ["exp"]},
+            issuer=settings.jwt_issuer,
+            audience=settings.jwt_audience,
+        )
+    except jwt.PyJWTError as error:
+        raise unauthorized(f"The JWT was refused: {error}.") from error
+    granted = [name for claim in ("capabilities", "scope", "scp") for name in _names(claims.get(claim))]
+    return Caller(tuple(name for name in CAPABILITIES if name in granted))
 
 
 def _names(claim: object) -> list[Any]:

@@ -37,7 +37,7 @@ def create_app(project: str | os.PathLike[str] | None = None, *, token: str, hos
     app.state.workspace, app.state.runs = workspace, runs
     app.include_router(routes.router)
     app.include_router(openapi.router)
-    access = Access(workspace.root, workspace.settings, token)
+    access = Access(workspace.root, token)
     app.add_middleware(Guard, access=access, hosts=[*hosts, *workspace.settings.allowed_hosts])
     for kind in (EvalError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, error_response)

@@ -9,8 +9,10 @@ from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.access import Caller
 from vf_eval_pipeline.studio.api.runs.runs import Runs
 from vf_eval_pipeline.studio.problems import Problem
-from vf_eval_pipeline.studio.settings import Capability
+from vf_eval_pipeline.studio.settings import READ, RUN, WRITE, Capability
 from vf_eval_pipeline.studio.workspace import Workspace
+
+_MAY = {READ: "read this project", WRITE: "change evals", RUN: "start or stop runs"}
 
 
 async def _caller(request: Request) -> Caller:
@@ -50,6 +52,6 @@ def needs(capability: Capability) -> Any:
 
     async def check(caller: CallerDep) -> None:
         if not caller.can(capability):
-            raise Problem(403, "FORBIDDEN", f"This needs the capability {capability}, which your token lacks.")
+            raise Problem(403, "FORBIDDEN", f"Your key may not {_MAY[capability]}. That takes one with {capability}.")
 
     return Depends(check)

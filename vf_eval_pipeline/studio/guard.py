@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
@@ -13,6 +13,7 @@ from vf_eval_pipeline.core.jsonio import nested_deeper_than
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.studio.access import Access, Caller, unauthorized
 from vf_eval_pipeline.studio.problems import Problem, error_response
+from vf_eval_pipeline.studio.sign_in import SIGN_IN, SIGN_OUT, return_address, sign_in_page
 
 MAX_BODY_BYTES = 2 * MIB
 MAX_BODY_NESTING = 50  # Values become Python source, whose parser has a limit of its own.
@@ -53,8 +54,16 @@ class Guard:
         try:
             cookie = f"vf_eval_studio_{self._port(request)}"
             _check_origin(request)
-            if request.method == "GET" and "token" in request.query_params:
-                answer = self._sign_in(request, cookie)
+            if scope["path"] == SIGN_IN and request.method == "POST":
+                fields = dict(parse_qsl((await _body(request)).decode(errors="replace")))
+                answer = self._sign_in(request, cookie, fields.get("token", "").strip())
+            elif scope["path"] == SIGN_IN:
+                answer = sign_in_page(request)
+            elif scope["path"] == SIGN_OUT and request.method == "POST":
+                self._access.close_session(request.cookies.get(cookie))
+                answer = RedirectResponse(SIGN_IN, 303)
+            elif request.method == "GET" and "token" in request.query_params:
+                answer = self._sign_in(request, cookie, request.query_params["token"])
             else:
                 request.state.caller = self._caller(request, cookie)
                 receive = _replaying(await _body(request), receive)
@@ -80,11 +89,10 @@ class Guard:
             raise unauthorized("The Authorization header holds no bearer token.")
         return self._access.by_token(token.strip())
 
-    def _sign_in(self, request: Request, cookie: str) -> Response:
-        session = self._access.open_session(request.query_params["token"])
-        query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-        path = "/" + quote(request.scope["path"].lstrip("/"))  # Two slashes would name another host.
-        response = RedirectResponse(f"{path}?{query}" if query else path, 303)
+    def _sign_in(self, request: Request, cookie: str, token: str) -> Response:
+        session = self._access.open_session(token)
+        self._access.close_session(request.cookies.get(cookie))
+        response = RedirectResponse(return_address(request), 303)
         response.set_cookie(
             cookie, session, httponly=True, samesite="strict", secure=request.scope["scheme"] == "https"
         )

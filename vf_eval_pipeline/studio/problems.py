@@ -1,7 +1,5 @@
 """Errors as responses: a problem document for programs, and a page for people."""
 
-from collections.abc import Mapping
-from html import escape
 from http import HTTPStatus
 from typing import Any
 
@@ -11,14 +9,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from vf_eval_pipeline.core.errors import EvalError, NotFoundError, StoreError, describe
-from vf_eval_pipeline.core.jsonio import encode, well_formed
+from vf_eval_pipeline.core.jsonio import encode
+from vf_eval_pipeline.studio.sign_in import lone_page
+from vf_eval_pipeline.studio.validation import explained
 
 PROBLEM_TYPE = "application/problem+json"
-_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta name="color-scheme" content="light dark"><title>{title} · Studio</title>
-<body style="font:16px/1.5 system-ui,sans-serif;max-width:38rem;margin:15vh auto;padding:0 1rem">
-<h1>{title}</h1><p style="white-space:pre-wrap">{detail}</p><p><a href="/">Go to Studio</a></p></body></html>"""
+_API_ADVICE = "Send it in the header Authorization: Bearer TOKEN."
+_NEEDS_ANOTHER_KEY = ("UNAUTHORIZED", "FORBIDDEN")
 
 
 class Problem(EvalError):
@@ -34,9 +31,12 @@ def error_response(request: Request, error: Exception) -> Response:
     title, detail = HTTPStatus(problem.status).phrase, describe(problem)
     headers = dict(getattr(error, "headers", None) or {})
     if problem.status == 401:
-        title, headers["WWW-Authenticate"] = "Sign in first", "Bearer"
+        title, headers["WWW-Authenticate"] = "Sign in", "Bearer"
     if "text/html" in request.headers.get("accept", ""):
-        return HTMLResponse(_PAGE.format(title=title, detail=escape(well_formed(detail))), problem.status, headers)
+        page = lone_page(request, title, detail, sign_in=problem.code in _NEEDS_ANOTHER_KEY)
+        return HTMLResponse(page, problem.status, headers)
+    if problem.status == 401:
+        detail = f"{detail} {_API_ADVICE}"
     document = {
         "type": f"urn:vf-eval:problem:{problem.code.lower().replace('_', '-')}",
         "title": title,
@@ -53,7 +53,7 @@ def _as_problem(error: Exception) -> Problem:
         case Problem():
             return error
         case RequestValidationError():
-            return Problem(400, "INVALID_REQUEST", " ".join(map(_fault, error.errors()[:5])))
+            return Problem(400, "INVALID_REQUEST", explained(error.errors()))
         case HTTPException():
             return Problem(error.status_code, HTTPStatus(error.status_code).name, error.detail)
         case NotFoundError():
@@ -63,12 +63,3 @@ def _as_problem(error: Exception) -> Problem:
         case EvalError():
             return Problem(400, "INVALID_REQUEST", str(error))
     return Problem(500, "INTERNAL_ERROR", "Studio failed on this request. Its terminal shows the cause.")
-
-
-def _fault(fault: Mapping[str, Any]) -> str:
-    if fault["type"] == "json_invalid":
-        return f"The body is not JSON: {fault['ctx']['error']}, at character {fault['loc'][-1]}."
-    if isinstance(fault.get("input"), bytes):
-        return "Send the body as JSON, with the header Content-Type: application/json."
-    where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
-    return f"{where:.200}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."

@@ -1,10 +1,11 @@
 """`[tool.vf-eval.studio]`."""
 
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, field
 
-from vf_eval_pipeline.project.settings import Section
+from vf_eval_pipeline.project.settings import Section, read_settings
 
 Capability = Literal["project.evals.read", "project.evals.write", "project.evals.run"]
 CAPABILITIES: tuple[Capability, ...] = get_args(Capability)
@@ -25,3 +26,8 @@ class StudioSettings(Section):
     jwt_audience: str | None = None
     jwt_public_key: str | None = None  # A PEM file.
     max_runs: Annotated[int, Meta(ge=1)] = 4  # Child processes at once. Further runs wait.
+
+
+def studio_settings(root: Path) -> StudioSettings:
+    """As `pyproject.toml` reads now."""
+    return read_settings(root).section("studio", StudioSettings)

@@ -3,9 +3,12 @@
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from vf_eval_pipeline.core.record import TargetKind
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import Discovery
 from vf_eval_pipeline.project.lookup import FOLDERS
@@ -43,13 +46,28 @@ class Workspace:
         """Makes the next look load the files, whatever their times say."""
         self._stamps = None
 
+    def lookup(self, kind: TargetKind, name: str) -> Any:
+        """An agent or a tool, for which their files are run."""
+        with LOCK, self._noting_imports():
+            return self.project.lookup(kind, name)
+
     def _load(self) -> None:
         for name in self._imported:
             sys.modules.pop(name, None)
+        with self._noting_imports():
+            self.project = Project(self.root, reload=True)
+            self._found = self.project.discover()
+
+    @contextmanager
+    def _noting_imports(self) -> Iterator[None]:
         before = set(sys.modules)
-        self.project = Project(self.root, reload=True)
-        self._found = self.project.discover()
-        for name in sys.modules.keys() - before:
+        try:
+            yield
+        finally:
+            self._note(sys.modules.keys() - before)
+
+    def _note(self, modules: set[str]) -> None:
+        for name in modules:
             file = Path(getattr(sys.modules.get(name), "__file__", None) or _OURS)
             if file.is_relative_to(self.root) and not file.is_relative_to(_OURS) and "site-packages" not in file.parts:
                 self._imported[name] = file

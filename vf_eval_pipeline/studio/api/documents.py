@@ -88,6 +88,7 @@ class MetricOption(BaseModel):
     required: bool
     default: Any = None
     choices: list[Any] | None = None
+    options: "list[MetricOption] | None" = Field(None, description="Of a judge: its own options.")
 
 
 class MetricKind(BaseModel):

@@ -13,7 +13,7 @@ from vf_eval_pipeline.studio.api import documents
 from vf_eval_pipeline.studio.api.runs.documents import EvalRun, ReportList, RunList
 from vf_eval_pipeline.studio.api.runs.start_run import StartRun
 from vf_eval_pipeline.studio.dependencies import CallerDep, RunsDep, WorkspaceDep, needs
-from vf_eval_pipeline.studio.editing.bodies import Branch, CreateEval, UpdateEval
+from vf_eval_pipeline.studio.editing.bodies import Branch, CreateEval, PreviewEval, UpdateEval
 from vf_eval_pipeline.studio.editing.catalogue import metric_kinds, target_entries
 from vf_eval_pipeline.studio.editing.document import document_of
 from vf_eval_pipeline.studio.editing.evals import Evals, full_id
@@ -115,9 +115,15 @@ def update_eval(
 def delete_eval(
     eval_id: EvalId, workspace: WorkspaceDep, version: str | None = None, branch: InBranch = None
 ) -> Response:
-    """Removes the eval, and its file if that holds no other. Its runs stay."""
+    """Removes the eval. Its runs stay, and so does other code in its file: in _NAME.py, if no eval is left."""
     Evals(workspace, branch).delete(eval_id, version)
     return Response(status_code=204)
+
+
+@_route("POST", "/preview", WRITE, documents.EvalDocument)
+def preview_eval(body: PreviewEval, workspace: WorkspaceDep, caller: CallerDep) -> Response:
+    """The document and the source of an edit that is not saved yet. It has no id. Nothing is written or run."""
+    return _json(document_of(Evals(workspace).preview(body), caller.capabilities))
 
 
 @_route("GET", "/runs", READ, RunList)

@@ -2,18 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from vf_eval_pipeline.core.record import Severity
 from vf_eval_pipeline.studio.bodies import Body, Repetitions, Text
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS
 
-DatasetKind = Literal["inline", "json", "jsonl", "yaml", "csv", "tsv", "xlsx", "parquet", "dynamic"]
+DatasetKind = Annotated[str, Field(json_schema_extra={"enum": ["inline", *FILE_KINDS, "dynamic"]})]
 Branch = Annotated[str, Field(min_length=1, max_length=200, description="A preview branch in the project's git.")]
 Ignored = Annotated[bool | None, Field(description="Only has a meaning in responses.")]
 
 
 class ExampleBody(Body):
-    id: Text | int | None = None
+    id: Text | int | float | None = None
     input: Any
     reference: Any = Field(None, description="Absent and null are different references.")
     metadata: dict[str, Any] | None = None
@@ -29,6 +30,10 @@ class DatasetBody(Body):
 
 
 class Threshold(Body):
+    """Further members are further keywords of the severity's method, such as `.gate()`."""
+
+    model_config = ConfigDict(extra="allow")
+
     min: int | float | None = None
     max: int | float | None = None
 
@@ -55,11 +60,9 @@ class CreateEval(Body):
     branch: Branch | None = None
 
 
-class UpdateEval(Body):
-    """Either fields or `source`. A field that is absent stays as it is, and null puts it back to its default."""
+class Changes(Body):
+    """A field that is absent stays as it is, and null puts it back to its default."""
 
-    version: str | None = Field(None, description="The version that was read. Required with source.")
-    source: str | None = Field(None, description="The whole file's new text.")
     name: Text | None = None
     target: Text | None = None
     dataset: DatasetBody | None = None
@@ -68,3 +71,22 @@ class UpdateEval(Body):
     repetitions: Repetitions | None = None
     tags: list[Text] | None = None
     metadata: dict[str, Any] | None = None
+    origins: dict[Literal["dataset", "metrics", "tags"], list[int | None]] = Field(
+        {},
+        description="For each example, metric or tag that is sent: its place in the version that was read, from 0, "
+        "or null if it is new. Comments follow their items. Without it, items are matched by what they hold.",
+    )
+
+
+class UpdateEval(Changes):
+    """Either fields or `source`. A field that is absent stays as it is, and null puts it back to its default."""
+
+    version: str | None = Field(None, description="The version that was read. Required with source.")
+    source: str | None = Field(None, description="The whole file's new text.")
+
+
+class PreviewEval(Changes):
+    """A file's text, and changes to the fields of one eval in it."""
+
+    source: str
+    export_name: str = Field("evaluation", description="The eval's variable. A file's only eval is found without it.")

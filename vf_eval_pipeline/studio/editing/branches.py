@@ -8,10 +8,12 @@ from tempfile import TemporaryDirectory
 
 from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, UsageError
 from vf_eval_pipeline.core.text import preview, printable
-from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import LoadFailure, shown
-from vf_eval_pipeline.studio.editing.sources import UNPARSABLE, Listing, SourceEval, SourceFile
+from vf_eval_pipeline.project.lookup import FOLDERS
+from vf_eval_pipeline.studio.editing.references import check_references
+from vf_eval_pipeline.studio.editing.sources import Files, Listing, SourceEval, SourceFile
 from vf_eval_pipeline.studio.problems import Problem
+from vf_eval_pipeline.studio.workspace import Workspace
 
 _AUTHOR = {
     f"GIT_{role}_{key}": value
@@ -23,7 +25,8 @@ _AUTHOR = {
 class Branch:
     """With `create`, a branch that does not exist begins at the commit that is checked out."""
 
-    def __init__(self, project: Project, name: str, *, create: bool = False) -> None:
+    def __init__(self, workspace: Workspace, name: str, *, create: bool = False) -> None:
+        self._workspace, project = workspace, workspace.project
         self._root, self._name, self._ref = project.root, name, f"refs/heads/{name}"
         self._folders = [PurePosixPath(shown(project.root, folder)) for folder in project.eval_folders]
         odd = name.startswith(("-", "refs/")) or name in ("HEAD", "@") or printable(name) != name
@@ -48,28 +51,40 @@ class Branch:
     def read(self, path: str) -> SourceFile | None:
         return self._files[path][1] if path in self._files else None
 
-    def write(self, path: str, data: bytes | None, message: str) -> None:
+    def write(self, files: Files, message: str) -> None:
         if f"branch {self._ref}".encode() in self._git("worktree", "list", "--porcelain").splitlines():
             advice = "Name another branch, or name none to write in the project's folder."
             raise Problem(409, "BRANCH_CHECKED_OUT", f'The branch "{self._name}" is checked out. {advice}')
-        entry = f"0 {'0' * len(self._commit)}"
-        if data is not None:
-            trial = Listing()
-            self._add(trial, SourceFile(path, data), "")
-            if trial.failures:
-                raise DefinitionError(f"Nothing was changed. {trial.failures[0].message}")
-            mode = self._files[path][0] if path in self._files else "100644"
-            entry = f"{mode} {self._line('hash-object', '-w', '--stdin', feed=data)}"
-        whole_path = self._line("rev-parse", "--show-prefix") + path
+        trial, entries, prefix = Listing(), "", self._line("rev-parse", "--show-prefix")
+        for path, data in files.items():
+            entry = f"0 {'0' * len(self._commit)}"
+            if data is not None:
+                if self._id_of(PurePosixPath(path)):
+                    self._add(trial, SourceFile(path, data), "")
+                mode = self._files[path][0] if path in self._files else "100644"
+                entry = f"{mode} {self._line('hash-object', '-w', '--stdin', feed=data)}"
+            entries += f"{entry}\t{prefix}{path}\0"
+        if trial.failures:
+            raise DefinitionError(f"Nothing was changed. {trial.failures[0].message}")
+        check_references(self._workspace, self.listing().within(files), trial.evals, self._mentions, self._has)
         with TemporaryDirectory() as folder:
             index = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
             self._git("read-tree", self._commit, env=index)
-            self._git("update-index", "-z", "--index-info", feed=os.fsencode(f"{entry}\t{whole_path}\0"), env=index)
+            self._git("update-index", "-z", "--index-info", feed=os.fsencode(entries), env=index)
             tree = self._line("write-tree", env=index)
         commit = self._line("commit-tree", tree, "-p", self._commit, feed=f"{preview(message, 72)}\n".encode())
         self._git("update-ref", "--no-deref", self._ref, commit, self._tip)  # Fails if the branch has moved.
         self._commit = self._tip = commit
         del self._files
+
+    def _has(self, path: str) -> bool:
+        return printable(path) == path and self._succeeds("cat-file", "-e", f"{self._commit}:./{path}")
+
+    def _mentions(self, target: str) -> bool:
+        """Whether its agents and tools may include this one, which only running them could tell for sure."""
+        search = ("grep", "--quiet", "--word-regexp", "--fixed-strings", "-e", target, self._commit, "--", *FOLDERS)
+        own_file = any(self._has(f"{folder}/{target}.py") for folder in FOLDERS)
+        return own_file or (printable(target) == target and self._succeeds(*search))
 
     @cached_property
     def _files(self) -> dict[str, tuple[str, SourceFile]]:
@@ -129,10 +144,8 @@ class Branch:
 
 def _fault(file: SourceFile) -> str | None:
     """Of a file in which no eval is to be seen."""
-    try:
-        compile(file.data, file.path, "exec", dont_inherit=True)
-    except UNPARSABLE as error:
-        return f"{type(error).__name__}: {error}"
+    if fault := file.syntax_error():
+        return fault
     if file.path.endswith(".eval.py"):
         return "a branch's code is not run, and the file has no plain assignment such as evaluation = eval_agent(...)."
     return None

@@ -11,7 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from msgspec import UNSET
 
-from vf_eval_pipeline import metrics
+from vf_eval_pipeline import judges, metrics
 from vf_eval_pipeline.core.errors import DefinitionError, suggest
 from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.core.jsonio import Wire
@@ -19,6 +19,7 @@ from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.project.discovery import python_files, shown
 from vf_eval_pipeline.project.lookup import FOLDERS
 
+JUDGE = "judge"  # As data, this option holds the keywords of the LLM judge that has the metric's name.
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
@@ -38,6 +39,12 @@ def metric_factories() -> dict[str, Callable[..., Metric]]:
     }
 
 
+def judge_factory(metric: str) -> Callable[..., Any] | None:
+    """The built-in judge of a metric that takes one, such as `judges.llm.rubric` for `judge.rubric`."""
+    name = metric.partition(".")[2]
+    return getattr(judges.llm, name) if name in judges.llm.__all__ else None
+
+
 def python_name(name: str) -> str:
     """Of a metric that is named in camelCase or snake_case."""
     if snake_case(name) not in metric_factories():
@@ -52,9 +59,17 @@ def metric_kinds() -> list[Wire]:
             "name": camel_case(name),
             "family": name.partition(".")[0],
             "description": " ".join((inspect.getdoc(factory) or "").partition("\n\n")[0].split()),
-            "options": [_option(parameter) for parameter in inspect.signature(factory).parameters.values()],
+            "options": _options(factory, judge_factory(name)),
         }
         for name, factory in metric_factories().items()
+    ]
+
+
+def _options(factory: Callable[..., Any], judge: Callable[..., Any] | None = None) -> list[Wire]:
+    return [
+        _option(parameter) | ({"required": False, "options": _options(judge)} if judge and name == JUDGE else {})
+        for name, parameter in inspect.signature(factory).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
 
 

@@ -7,63 +7,57 @@ from typing import Any
 from vf_eval_pipeline.core.errors import DefinitionError, some_of
 from vf_eval_pipeline.core.factory import snake_case
 from vf_eval_pipeline.core.text import preview, printable
-from vf_eval_pipeline.studio.editing.bodies import CreateEval, DatasetBody, MetricBody, UpdateEval
-from vf_eval_pipeline.studio.editing.catalogue import metric_factories, python_name
+from vf_eval_pipeline.studio.editing.bodies import Changes, CreateEval, DatasetBody, MetricBody
+from vf_eval_pipeline.studio.editing.catalogue import JUDGE, judge_factory, metric_factories, python_name
 from vf_eval_pipeline.studio.editing.declarations import FIELDS
-from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, DatasetSpec, MetricSpec, example_row
 
-_TARGET_KINDS = ("agent", "tool", "model")
+_OTHER_ENDINGS = {"ndjson": "jsonl", "yml": "yaml"}
 
 
-def values_of(body: CreateEval | UpdateEval, root: Path, current: dict[str, Any] | None = None) -> dict[str, Any]:
-    """The fields that the body sets. A dataset that an eval has already is not checked again."""
+def values_of(body: CreateEval | Changes, root: Path, current: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The fields that the body sets. The path of a dataset that the eval has already is not checked again."""
     values = {name: getattr(body, name) for name in FIELDS if name in body.model_fields_set}
     for name in ("target", "dataset"):
         if name in values and values[name] is None:
             raise DefinitionError(f"{name}: an eval needs one, so it cannot be null.")
-    if body.target:
-        values["target"] = _target(body.target)
+    if body.target and body.target != (current or {}).get("target"):
+        values["target"] = body.target.strip()
     if body.dataset:
         values["dataset"] = dataset = _dataset(body.dataset)
-        if dataset != (current or {}).get("dataset"):
-            _check_dataset(dataset, root)
+        dataset.build()
+        had = getattr((current or {}).get("dataset"), "content", None)
+        if dataset.kind != "inline" and dataset.content != had and not _is_inside(dataset.content, root):
+            raise DefinitionError(
+                f'The dataset "{preview(dataset.content)}" is outside the project. '
+                "Give a path from the project's folder, such as datasets/questions.jsonl."
+            )
     if body.metrics:
-        values["metrics"] = [_metric(metric) for metric in body.metrics]
+        values["metrics"] = [_numbered_metric(number, metric) for number, metric in enumerate(body.metrics, 1)]
     return values
-
-
-def _target(target: str) -> str:
-    kind, colon, name = target.strip().partition(":")
-    if colon and not (kind in _TARGET_KINDS and name):
-        raise DefinitionError(f'target is "{preview(target)}"; write agent:NAME, tool:NAME or model:PROVIDER/NAME.')
-    return target.strip()
 
 
 def _dataset(body: DatasetBody) -> DatasetSpec:
     if body.kind == "dynamic":
-        raise DefinitionError("dataset: a dynamic dataset is code. Write it in the eval's source.")
-    if body.kind == "inline" or (body.kind is None and (body.examples or not body.path)):
-        if not body.examples or body.options or (body.path and body.kind is None):
-            raise DefinitionError("dataset: give either examples, at least one, or a file's path and its options.")
-        rows = [example.model_dump(exclude_unset=True) for example in body.examples]
-        kept = [{k: v for k, v in row.items() if v is not None or k in ("input", "reference")} for row in rows]
-        return DatasetSpec("inline", kept)
-    if not body.path or body.examples:
-        raise DefinitionError(f"dataset: a {body.kind} dataset has a path, and no examples.")
-    suffix = PurePosixPath(body.path.lower().removesuffix(".gz")).suffix[1:]
-    kind = body.kind or {"ndjson": "jsonl", "yml": "yaml"}.get(suffix, suffix)
+        raise DefinitionError("A dynamic dataset is code. Write it in the eval's source.")
+    if body.path and (body.examples or body.kind == "inline"):
+        raise DefinitionError(
+            f'The dataset is either inline examples or the file "{preview(body.path)}", not both. Leave one out.'
+        )
+    if not body.path:
+        if body.kind not in (None, "inline") or body.options:
+            raise DefinitionError("The dataset has a format or options, which are for a file. Give the file's path.")
+        if not body.examples:
+            raise DefinitionError("The dataset is empty. Add at least one example, or give a file's path.")
+        return DatasetSpec("inline", [example_row(row.model_dump(exclude_unset=True)) for row in body.examples])
+    ending = PurePosixPath(body.path).suffix[1:].lower()
+    kind = body.kind or _OTHER_ENDINGS.get(ending, ending)
     if kind not in FILE_KINDS:
-        raise DefinitionError(f"dataset: the path does not tell its format. Set kind to one of {some_of(FILE_KINDS)}.")
+        raise DefinitionError(
+            f'The format of the dataset "{preview(body.path)}" is not known. Set its kind to one of '
+            f"{some_of(FILE_KINDS)}."
+        )
     return DatasetSpec(kind, body.path, body.options)
-
-
-def _check_dataset(spec: DatasetSpec, root: Path) -> None:
-    source = spec.build()
-    if spec.kind == "inline":
-        for _ in source.entries(root):
-            pass
-    elif not _is_inside(spec.content, root):
-        raise DefinitionError(f'dataset: "{preview(spec.content)}" is no path within the project, from its root.')
 
 
 def _is_inside(path: str, root: Path) -> bool:
@@ -76,15 +70,27 @@ def _is_inside(path: str, root: Path) -> bool:
         return False
 
 
+def _numbered_metric(number: int, body: MetricBody) -> MetricSpec:
+    try:
+        return _metric(body)
+    except DefinitionError as error:
+        raise DefinitionError(f"Metric {number}: {error}") from error
+
+
 def _metric(body: MetricBody) -> MetricSpec:
     name = python_name(body.name if "." in body.name or not body.family else f"{body.family}.{body.name}")
-    config = {snake_case(option): value for option, value in (body.config or {}).items()}
+    config = _snake_cased(body.config or {})
+    parameters = inspect.signature(metric_factories()[name]).parameters
+    if judge_factory(name) and config.get(JUDGE) is None and parameters[JUDGE].default is inspect.Parameter.empty:
+        config[JUDGE] = {}  # The built-in judge, with the model that the environment names.
     if isinstance(config.get(JUDGE), dict):
-        config[JUDGE] = {snake_case(option): value for option, value in config[JUDGE].items()}
-    ordered = {
-        option: config[option] for option in inspect.signature(metric_factories()[name]).parameters if option in config
-    }
-    threshold = body.threshold.model_dump(exclude_none=True) if body.threshold else {}
+        config[JUDGE] = _snake_cased(config[JUDGE])
+    ordered = {option: config[option] for option in parameters if option in config}
+    threshold = _snake_cased(body.threshold.model_dump(exclude_none=True)) if body.threshold else {}
     spec = MetricSpec(name, ordered | config, body.severity, threshold)
     spec.build()
     return spec
+
+
+def _snake_cased(options: dict[str, Any]) -> dict[str, Any]:
+    return {snake_case(name): value for name, value in options.items()}

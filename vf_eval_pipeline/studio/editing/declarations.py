@@ -4,15 +4,16 @@ import ast
 import inspect
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, cast, get_args
 
 from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.jsonio import well_formed
 from vf_eval_pipeline.core.record import Severity, TargetKind
 from vf_eval_pipeline.core.text import preview
-from vf_eval_pipeline.studio.editing.catalogue import metric_factories
-from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
+from vf_eval_pipeline.studio.editing.catalogue import JUDGE, judge_factory, metric_factories
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, DatasetSpec, MetricSpec, example_row
 
 PACKAGE = "vf_eval_pipeline"
 FIELDS = ("name", "description", "target", "dataset", "repetitions", "tags", "metadata", "metrics")
@@ -47,8 +48,8 @@ class Declarations:
         self.by_variable: dict[str, Declaration] = {}
         for place, statement in enumerate(tree.body):
             match statement:
-                case ast.Assign([ast.Name(name)], ast.Call() as made) | ast.AnnAssign(
-                    ast.Name(name), _, ast.Call() as made
+                case ast.Assign([ast.Name(name)], ast.Call(args=[]) as made) | ast.AnnAssign(
+                    ast.Name(name), _, ast.Call(args=[]) as made
                 ) if self.bound[name] == 1 and (factory := self._ours(made.func)) in ("eval_agent", "eval_tool"):
                     kind = cast(TargetKind, factory.removeprefix("eval_"))
                     named = any(keyword.arg in ("id", None) for keyword in made.keywords)
@@ -95,7 +96,7 @@ class Declarations:
         given = [*map(_data, node.args), *(options.pop(name) for name in ("examples", "path") if name in options)]
         match family, kind, given:
             case "datasets", "inline", [list(rows)] if not options and all(map(_is_example, rows)):
-                return DatasetSpec(kind, rows)
+                return DatasetSpec(kind, list(map(example_row, rows)))
             case "datasets", _, [str(path)] if kind in FILE_KINDS:
                 return DatasetSpec(kind, path, options)
         raise _Code
@@ -112,22 +113,31 @@ class Declarations:
                 spec = self._metric(inner)
                 bounds = {name: bound for name, bound in _keywords(node).items() if bound is not None}
                 return replace(spec, severity=cast(Severity, severity), threshold=bounds or spec.threshold)
-            case ast.Call(function, arguments, keywords):
+            case ast.Call(function):
                 family, _, name = self._ours(function).partition(".")
                 if family == "metrics" and name in metric_factories():
-                    named = {keyword.arg or "**": keyword.value for keyword in keywords}
-                    bound = inspect.signature(metric_factories()[name]).bind(*arguments, **named).arguments
-                    config = {key: self._option(name, key, value) for key, value in bound.items()}
-                    return MetricSpec(name, config, "gate", {})
+                    given = _arguments(node, metric_factories()[name])
+                    spec = MetricSpec(name, {key: self._option(name, key, given[key]) for key in given}, "gate", {})
+                    return replace(spec, severity=spec.unjudged().severity)
         raise _Code
 
     def _option(self, metric: str, name: str, node: ast.expr) -> Any:
-        if name != JUDGE:
+        judge = judge_factory(metric)
+        if not (judge and name == JUDGE):
             return _data(node)
-        usual = f"judges.llm.{metric.partition('.')[2]}"
-        if isinstance(node, ast.Call) and not node.args and self._ours(node.func) == usual:
-            return _keywords(node)
+        if isinstance(node, ast.Call) and self._ours(node.func) == f"judges.llm.{judge.__name__}":
+            return {key: _data(value) for key, value in _arguments(node, judge).items()}
         raise _Code
+
+
+def _arguments(node: ast.Call, function: Callable[..., Any]) -> dict[str, ast.expr]:
+    """By name, including those that are passed by position."""
+    signature = inspect.signature(function)
+    named = {keyword.arg or "**": keyword.value for keyword in node.keywords}
+    signature.bind(*node.args, **named)
+    if "**" in named or any(each.kind is each.VAR_POSITIONAL for each in signature.parameters.values()):
+        raise _Code
+    return dict(zip(signature.parameters, node.args, strict=False)) | named
 
 
 def _is_example(row: Any) -> bool:
@@ -143,7 +153,9 @@ def _keywords(node: ast.Call) -> dict[str, Any]:
 def _data(node: ast.expr | None) -> Any:
     """Only what JSON can hold."""
     match node:
-        case ast.Constant(None | str() | int() as value):
+        case ast.Constant(None | int() as value):
+            return value
+        case ast.Constant(str(value)) if well_formed(value) == value:
             return value
         case ast.Constant(float(value)) if math.isfinite(value):
             return value

@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.project import Project
-from vf_eval_pipeline.studio.editing.catalogue import camel_case
+from vf_eval_pipeline.studio.editing.catalogue import JUDGE, camel_case
 from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, FIELDS, FUNCTIONS
 from vf_eval_pipeline.studio.editing.sources import SourceEval, SourceFile
-from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, JUDGE, DatasetSpec, MetricSpec
+from vf_eval_pipeline.studio.editing.specs import FILE_KINDS, DatasetSpec, MetricSpec
 from vf_eval_pipeline.studio.settings import CAPABILITIES, RUN, Capability
 from vf_eval_pipeline.targets.resolve import label_of
 
@@ -104,7 +103,7 @@ def _metrics(specs: list[MetricSpec | str], definition: EvalDefinition | None) -
     if len(specs) != len(definition.metrics):
         return list(map(_loaded_metric, definition.metrics))
     return [
-        _loaded_metric(metric) if isinstance(spec, str) else _written_metric(replace(spec, severity=metric.severity))
+        _loaded_metric(metric) if isinstance(spec, str) else _written_metric(spec)
         for spec, metric in zip(specs, definition.metrics, strict=True)
     ]
 
@@ -122,6 +121,9 @@ def _loaded_metric(metric: Metric) -> Wire:
 
 
 def _metric(name: str, family: str, severity: str, threshold: Any, config: dict[str, Any], *, editable: bool) -> Wire:
-    config = {camel_case(option): plain(value) for option, value in config.items()}
     identity = {"name": name, "family": family, "severity": severity, "editable": editable, "dynamic": not editable}
-    return _given(**identity, threshold=plain(threshold) or None, config=config or None)
+    return _given(**identity, threshold=_camel_cased(threshold), config=_camel_cased(config))
+
+
+def _camel_cased(options: Any) -> Wire | None:
+    return {camel_case(name): value for name, value in (plain(options) or {}).items()} or None

@@ -1,71 +1,58 @@
-"""Changes some fields of an eval in its file, and nothing else."""
+"""Changes some fields of an eval in its file, or takes the eval out. Every other byte stays."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import ast
+import re
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-import libcst as cst
-
 from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, PACKAGE, Declarations
-from vf_eval_pipeline.studio.editing.edit_expression import Revision, comments_in
+from vf_eval_pipeline.studio.editing.edit_expression import splices
+from vf_eval_pipeline.studio.editing.layout import Splice, Text
 from vf_eval_pipeline.studio.editing.new_file import field_shape, kind_of
-from vf_eval_pipeline.studio.editing.shapes import Shape, call
+from vf_eval_pipeline.studio.editing.shapes import Origins, Shape, call
+
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_SEMICOLON = re.compile(rb"[ \t]*;[ \t]*")
 
 
-def edited(source: str, variable: str, changes: dict[str, Any]) -> str:
+def edited(source: str, variable: str, changes: dict[str, Any], origins: Mapping[str, Origins] | None = None) -> str:
     """A change to None removes the field. No field that changes may be code."""
-    module, declared = cst.parse_module(source), Declarations(source)
+    text, declared = Text(source), Declarations(source)
     declaration, names = declared.by_variable[variable], _Names(declared)
-    line, statement = _statements(module)[declaration.statement]
-    old_call = cst.ensure_type(getattr(statement, "value", None), cst.Call)
+    node = getattr(text.tree.body[declaration.statement], "value", None)
+    assert isinstance(node, ast.Call)
 
-    before: dict[str, Shape] = {cst.ensure_type(given.keyword, cst.Name).value: "..." for given in old_call.args}
-    after = dict(before)
+    before: dict[str, Shape] = {}
+    after: dict[str, Shape] = {}
     for name, value in changes.items():
-        if name in declaration.values:
-            before[name] = field_shape(name, declaration.values[name], _Names(declared).spell)
-        if value is None or (name not in before and value == DEFAULTS.get(name)):
-            after.pop(name, None)
-        else:
-            after[name] = field_shape(name, value, names.spell)
-
-    new_call = Revision(module).container(old_call, call("", before), call("", after), "")
+        old = declaration.values.get(name)
+        if old is not None:
+            before[name] = field_shape(name, old, names.spell)
+        if value is not None and (old is not None or value != DEFAULTS.get(name)):
+            after[name] = field_shape(name, value, names.spell, (origins or {}).get(name))
+    found = splices(text, node, call("", before), call("", after))
     if (kind := kind_of(changes.get("target", ""), declaration.kind)) != declaration.kind:
-        new_call = new_call.with_changes(func=cst.parse_expression(names.spell(f"eval_{kind}")))
-    body = [statement.with_changes(value=new_call) if other is statement else other for other in line.body]
-    lines = [line.with_changes(body=body) if other is line else other for other in module.body]
-    place = next(place for place, other in enumerate(module.body) if other is line)
-    return _text(module, [*names.with_imports(lines[:place]), *lines[place:]], source)
+        found.append((*text.span(node.func), names.spell(f"eval_{kind}").encode()))
+    return names.imported(text.spliced(found).decode(), declaration.statement)
 
 
 def without(source: str, variable: str) -> str:
     """The file without one eval's statement. The comments above it stay."""
-    module = cst.parse_module(source)
-    line, statement = _statements(module)[Declarations(source).by_variable[variable].statement]
-    lines = list(module.body)
-    place = next(place for place, other in enumerate(lines) if other is line)
-    above = list(line.leading_lines) if any(map(comments_in, line.leading_lines)) else []
-    if rest := [other for other in line.body if other is not statement]:
-        lines[place] = line.with_changes(body=rest)
-    elif lines.pop(place) and place < len(lines):
-        lines[place] = lines[place].with_changes(leading_lines=[*above, *lines[place].leading_lines])
-    else:
-        module = module.with_changes(footer=[*above, *module.footer])
-    return _text(module, lines, source)
+    text = Text(source)
+    statement = text.tree.body[Declarations(source).by_variable[variable].statement]
+    (start, end), (first, last) = text.span(statement), text.lines(statement)
+    if semicolon := _SEMICOLON.match(text.data, end):
+        end = semicolon.end()
+    elif start == first:
+        end = last
+    return text.spliced([(start, end, b"")]).decode()
 
 
-def _text(module: cst.Module, lines: list[Any], source: str) -> str:
-    return replace(module, body=lines, has_trailing_newline=source.endswith(("\n", "\r"))).code
-
-
-def _statements(module: cst.Module) -> list[tuple[Any, Any]]:
-    """Each statement with its line, counted as `ast` counts them."""
-    return [
-        (line, statement)
-        for line in module.body
-        for statement in (line.body if isinstance(line, cst.SimpleStatementLine) else [line])
-    ]
+def holds_code(source: str) -> bool:
+    """Anything but imports, comments and a docstring."""
+    tree = ast.parse(source)
+    return not all(isinstance(each, _IMPORTS) for each in tree.body[ast.get_docstring(tree) is not None :])
 
 
 class _Names:
@@ -84,37 +71,32 @@ class _Names:
         free = next(other for other in _spellings(name) if other not in self._declared.bound)
         return self._missing.setdefault(name, free)
 
-    def with_imports(self, lines: list[Any]) -> list[Any]:
-        """`lines` are those above the eval."""
-        added = [name if name == local else f"{name} as {local}" for name, local in sorted(self._missing.items())]
-        if not added:
-            return lines
-        ours = [place for place, line in enumerate(lines) if _plain_import(line)]
-        if ours:
-            line = lines[ours[0]]
-            known = [cst.Module([]).code_for_node(alias).strip(", ") for alias in line.body[0].names]
-            lines[ours[0]] = line.with_changes(body=_import_of(sorted(known + added)).body)
-        else:
-            imports = [place for place, line in enumerate(lines) if _is_import(line)]
-            lines.insert(imports[-1] + 1 if imports else len(lines), _import_of(added))
-        return lines
+    def imported(self, source: str, place: int) -> str:
+        """The source, with the imports that its statement at `place` has come to need."""
+        if not self._missing:
+            return source
+        text = Text(source)
+        used = {node.id for node in ast.walk(text.tree.body[place]) if isinstance(node, ast.Name)}
+        needed = sorted((name, local) for name, local in self._missing.items() if local in used)
+        added = [name if name == local else f"{name} as {local}" for name, local in needed]
+        return text.spliced([_import(text, place, added)] if added else []).decode()
+
+
+def _import(text: Text, place: int, names: list[str]) -> Splice:
+    """Adds to the file's import from the package, if that is on one line. Else a line goes below the imports."""
+    above = text.tree.body[:place]
+    for line in above:
+        if isinstance(line, ast.ImportFrom) and line.module == PACKAGE and line.lineno == line.end_lineno:
+            start, end = text.span(line.names[0])[0], text.span(line.names[-1])[1]
+            if line.names[0].name != "*":
+                return start, end, ", ".join(sorted([*map(ast.unparse, line.names), *names])).encode()
+    last = next((line for line in reversed(above) if isinstance(line, _IMPORTS)), text.tree.body[place])
+    statement = f"from {PACKAGE} import {', '.join(names)}"
+    if _SEMICOLON.match(text.data, end := text.span(last)[1]):
+        return end, end, text.encoded(f"\n{statement}")
+    end = text.lines(last)[1]
+    return end, end, text.encoded(f"{statement}\n")
 
 
 def _spellings(name: str) -> Iterator[str]:
     return ("vf_" * times + name for times in count())
-
-
-def _import_of(names: list[str]) -> Any:
-    return cst.parse_statement(f"from {PACKAGE} import {', '.join(names)}")
-
-
-def _is_import(line: Any) -> bool:
-    return isinstance(line, cst.SimpleStatementLine) and isinstance(line.body[0], cst.Import | cst.ImportFrom)
-
-
-def _plain_import(line: Any) -> bool:
-    """`from vf_eval_pipeline import a, b`, alone on its line."""
-    match getattr(line, "body", None):
-        case [cst.ImportFrom(module=cst.Name(value=package), lpar=None, names=[*_])]:
-            return package == PACKAGE
-    return False

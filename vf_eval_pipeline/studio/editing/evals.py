@@ -3,17 +3,21 @@
 import re
 import unicodedata
 from hashlib import sha256
+from itertools import count
+from pathlib import PurePosixPath
 
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError, suggest
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.project.discovery import shown
-from vf_eval_pipeline.studio.editing.bodies import CreateEval, UpdateEval
+from vf_eval_pipeline.studio.editing.bodies import Changes, CreateEval, PreviewEval, UpdateEval
 from vf_eval_pipeline.studio.editing.branches import Branch
 from vf_eval_pipeline.studio.editing.changes import values_of
+from vf_eval_pipeline.studio.editing.declarations import FIELDS, Declarations
 from vf_eval_pipeline.studio.editing.document import edit_mode, reasons
+from vf_eval_pipeline.studio.editing.edit_file import edited, holds_code, without
 from vf_eval_pipeline.studio.editing.new_file import new_source
-from vf_eval_pipeline.studio.editing.sources import Listing, SourceEval, SourceFile, Tree
+from vf_eval_pipeline.studio.editing.sources import Files, Listing, SourceEval, SourceFile, Tree
 from vf_eval_pipeline.studio.editing.working_tree import WorkingTree
 from vf_eval_pipeline.studio.problems import Problem
 from vf_eval_pipeline.studio.workspace import LOCK, Workspace
@@ -51,7 +55,7 @@ class Evals:
     def _tree(self, *, create: bool = False) -> Tree:
         if self._branch is None:
             return WorkingTree(self._workspace)
-        return Branch(self._workspace.project, self._branch, create=create)
+        return Branch(self._workspace, self._branch, create=create)
 
     def listing(self) -> Listing:
         return self._tree().listing()
@@ -69,7 +73,7 @@ class Evals:
             if other := taken.get(slug(stem)) or (tree.read(path) and path):
                 message = f'The id "eval:{stem}" is taken by {other}. Choose another name, or update that eval.'
                 raise Problem(409, "ALREADY_EXISTS", message, source_path=other)
-            tree.write(path, source.encode(), f"Add eval:{stem}")
+            tree.write({path: source.encode()}, f"Add eval:{stem}")
             return _find(tree, stem)
 
     def update(self, name: str, body: UpdateEval) -> SourceEval:
@@ -78,34 +82,50 @@ class Evals:
             found, file = _for_writing(tree, name, body.version, or_broken=body.source is not None)
             new = file.with_text(self._new_text(found, body))
             if new.data != file.data:
-                tree.write(file.path, new.data, f"Update {full_id(name)}")
+                tree.write({file.path: new.data}, f"Update {full_id(name)}")
             # New source may give the eval another id, or another variable.
-            in_file = [each for each in tree.listing().evals if each.file.path == file.path]
+            in_file = tree.listing().within([file.path])
             same = [e for e in in_file if e.eval_id == full_id(name) or (found and e.variable == found.variable)]
             return next(iter(same + in_file), None) or _undo(tree, file, name)
 
+    def preview(self, body: PreviewEval) -> SourceEval:
+        """The eval that a text declares, after the body's changes. Nothing is saved, and none of the text is run."""
+        file = SourceFile("", b"").with_text(body.source)
+        if fault := file.syntax_error():
+            raise _source_only(file, "The form cannot show this source.", {"": fault})
+        variable = body.export_name
+        if variable not in file.declared and variable not in Declarations(file.text).bound and len(file.declared) == 1:
+            variable = next(iter(file.declared))  # It was renamed.
+        if variable not in file.declared:
+            why = f"It has no plain assignment such as {preview(variable)} = eval_agent(...)."
+            raise _source_only(file, "The form cannot show this source.", {"": why})
+        if body.model_fields_set & set(FIELDS):
+            file = file.with_text(self._changed(SourceEval("", file, variable), body))
+        return SourceEval("", file, variable)
+
     def delete(self, name: str, version: str | None) -> None:
-        """The file goes with its only eval. Stored runs stay."""
+        """Other code in its file stays, and so do its runs."""
         with LOCK:
             tree = self._tree()
             found, file = _for_writing(tree, name, version, or_broken=True)
-            others = [each for each in tree.listing().evals if each.file.path == file.path and each != found]
-            tree.write(file.path, _without(found, file, others) if others else None, f"Remove {full_id(name)}")
+            others = [each for each in tree.listing().within([file.path]) if not found or each.eval_id != found.eval_id]
+            files: Files = {file.path: _without(found, file, others)} if others else _without_last(tree, found, file)
+            tree.write(files, f"Remove {full_id(name)}")
 
     def _new_text(self, found: SourceEval | None, body: UpdateEval) -> str:
-        if body.source is not None:
-            if body.version is None or body.model_fields_set != {"source", "version"}:
-                raise UsageError(
-                    "source replaces the whole file. Send it with the version that you read, and no field."
-                )
-            return body.source
-        assert found is not None
+        if body.source is None:
+            assert found is not None
+            return self._changed(found, body)
+        if body.version is None or body.model_fields_set != {"source", "version"}:
+            raise UsageError("source replaces the whole file. Send it with the version that you read, and no field.")
+        return body.source
+
+    def _changed(self, found: SourceEval, body: Changes) -> str:
         if why := reasons(found):
             raise _source_only(found.file, "This eval holds code, so it is edited as source.", why)
         assert found.declaration is not None
-        from vf_eval_pipeline.studio.editing.edit_file import edited
-
-        return edited(found.file.text, found.variable, values_of(body, self._workspace.root, found.declaration.values))
+        values = values_of(body, self._workspace.root, found.declaration.values)
+        return edited(found.file.text, found.variable, values, dict(body.origins.items()))
 
     def _folder(self) -> str:
         root, folders = self._workspace.root, self._workspace.project.eval_folders
@@ -142,7 +162,7 @@ def _for_writing(
 
 
 def _undo(tree: Tree, file: SourceFile, name: str) -> SourceEval:
-    tree.write(file.path, file.data, f"Restore {full_id(name)}")
+    tree.write({file.path: file.data}, f"Restore {full_id(name)}")
     raise UsageError(f"Nothing was changed, because {file.path} would define no eval. Delete the eval instead.")
 
 
@@ -150,14 +170,27 @@ def _without(found: SourceEval | None, file: SourceFile, others: list[SourceEval
     if found is None or found.declaration is None:
         why = reasons(found) if found else {"": "The file does not load in full."}
         raise _source_only(file, f"{file.path} holds other evals too, so remove this one in the source.", why)
-    from vf_eval_pipeline.studio.editing.edit_file import edited, without
-
     text = without(file.text, found.variable)
     last = others[0]
     if len(others) == 1 and last.declaration and not last.declaration.names_itself:
         # An eval that is alone in its file is named after the file, and would lose its history.
         text = edited(text, last.variable, {"id": last.eval_id})
     return file.with_text(text).data
+
+
+def _without_last(tree: Tree, found: SourceEval | None, file: SourceFile) -> Files:
+    """A `.eval.py` file must define an eval, so what is left of one gets a name that discovery passes over."""
+    rest = file  # All of it, where the eval cannot be told from the other code.
+    if found and found.declaration:
+        rest = file.with_text(without(file.text, found.variable))
+        if not holds_code(rest.text):
+            return {file.path: None}
+        if not file.path.endswith(".eval.py"):
+            return {file.path: rest.data}
+    path = PurePosixPath(file.path)
+    stem = path.stem.removesuffix(".eval")
+    names = (str(path.with_name(f"{'_' * marks}{stem}.py")) for marks in count(1))
+    return {next(name for name in names if tree.read(name) is None): rest.data, file.path: None}
 
 
 def _source_only(file: SourceFile, message: str, why: dict[str, str]) -> Problem:

@@ -5,7 +5,7 @@ from typing import Any
 
 from vf_eval_pipeline.core.record import TargetKind
 from vf_eval_pipeline.studio.editing.declarations import DEFAULTS, PACKAGE
-from vf_eval_pipeline.studio.editing.shapes import Shape, call, listed, literal, render
+from vf_eval_pipeline.studio.editing.shapes import Origins, Shape, call, listed, literal, render
 from vf_eval_pipeline.studio.editing.specs import Spelling
 
 VARIABLE = "evaluation"
@@ -30,8 +30,10 @@ def kind_of(target: str, otherwise: TargetKind = "agent") -> TargetKind:
     return "tool" if target.startswith("tool:") else "agent" if ":" in target else otherwise
 
 
-def field_shape(name: str, value: Any, spell: Spelling) -> Shape:
+def field_shape(name: str, value: Any, spell: Spelling, origins: Origins | None = None) -> Shape:
     if name == "metrics":
-        return listed((metric.shape(spell) for metric in value), spread=len(value) > 1)
-    shape: Shape = value.shape(spell) if name == "dataset" else literal(value)
+        return listed((metric.shape(spell) for metric in value), spread=len(value) > 1, origins=origins)
+    if name == "tags":
+        return listed(map(literal, value), origins=origins)
+    shape: Shape = value.shape(spell, origins) if name == "dataset" else literal(value)
     return shape

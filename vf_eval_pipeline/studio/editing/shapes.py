@@ -1,7 +1,7 @@
 """Values as Python source. Text only ever reaches a file through `repr`, so it cannot become code."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ from vf_eval_pipeline.core.errors import DefinitionError
 
 WIDTH = 120
 STEP = "    "
+
+Origins = Sequence[int | None]  # For each item of a list, its place before an edit. A new item has None.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +22,21 @@ class Group:
     items: list[tuple[str, "Shape"]]
     closer: str
     spread: bool = False  # One item to a line, even where they would fit on one.
+    origins: Origins | None = None
+    parameters: Sequence[str] = ()  # The names that a call's arguments have when a file passes them by position.
+    unlabelled: int = 0  # How many of a call's first arguments we write by position.
+    receiver: "Group | None" = None  # Of a method's call.
 
     @cached_property
-    def flat(self) -> str:
-        return self.opener + ", ".join(label + flat(item) for label, item in self.items) + self.closer
+    def written(self) -> list[tuple[str, "Shape"]]:
+        return [("" if place < self.unlabelled else label, item) for place, (label, item) in enumerate(self.items)]
 
     @cached_property
-    def meaning(self) -> str:
+    def own(self) -> str:
+        return self.opener + ", ".join(label + flat(item) for label, item in self.written) + self.closer
+
+    @cached_property
+    def own_meaning(self) -> str:
         items = [label + meaning(item) for label, item in self.items]
         return self.opener + ", ".join(items if self.opener == "[" else sorted(items)) + self.closer
 
@@ -35,12 +45,13 @@ Shape = str | Group
 
 
 def flat(shape: Shape) -> str:
-    return shape if isinstance(shape, str) else shape.flat
+    """Its source, on one line."""
+    return shape if isinstance(shape, str) else flat(shape.receiver or "") + shape.own
 
 
 def meaning(shape: Shape) -> str:
     """The same for two shapes that differ only in the order of keys."""
-    return shape if isinstance(shape, str) else shape.meaning
+    return shape if isinstance(shape, str) else meaning(shape.receiver or "") + shape.own_meaning
 
 
 def literal(value: Any) -> Shape:
@@ -57,23 +68,31 @@ def literal(value: Any) -> Shape:
     return repr(value)
 
 
-def listed(items: Iterable[Shape], *, spread: bool = False) -> Group:
-    return Group("[", [("", item) for item in items], "]", spread)
+def triple_quoted(text: str) -> str:
+    """A literal whose line breaks are the text's own."""
+    # With both quotes added, `repr` always encloses in single ones.
+    body = "\n".join(repr(f"{line}\"'")[1:-4].replace("\\'", "'") for line in text.split("\n"))
+    return '"""' + (body.replace('"', '\\"') if '"""' in body or body.endswith('"') else body) + '"""'
 
 
-def call(function: str, keywords: Mapping[str, Shape], *arguments: Shape, then: str = "") -> Group:
-    """The names are ours, or have been checked against the function's signature."""
-    assert all(name.isidentifier() for name in keywords)
-    items = [("", argument) for argument in arguments] + [(f"{name}=", item) for name, item in keywords.items()]
-    return Group(f"{function}(", items, f"){then}")
+def listed(items: Iterable[Shape], *, spread: bool = False, origins: Origins | None = None) -> Group:
+    return Group("[", [("", item) for item in items], "]", spread, origins)
 
 
-def render(shape: Shape, indent: str = "", label: str = "", newline: str = "\n") -> str:
+def call(function: str, keywords: Mapping[str, Shape], **details: Any) -> Group:
+    """`details` are further fields of the group."""
+    for name in keywords:
+        if not name.isidentifier():
+            raise DefinitionError(f"{name!r:.80} cannot be the name of an option.")
+    return Group(f"{function}(", [(f"{name}=", item) for name, item in keywords.items()], ")", **details)
+
+
+def render(shape: Shape, indent: str = "", label: str = "") -> str:
     """The source of a shape that follows `indent` and `label` on its line."""
-    if isinstance(shape, str) or not shape.items:
+    if isinstance(shape, str) or (not shape.spread and len(indent) + len(label) + len(flat(shape)) < WIDTH):
         return flat(shape)
-    if not shape.spread and len(indent) + len(label) + len(shape.flat) < WIDTH:
-        return shape.flat
+    if shape.receiver:
+        return render(shape.receiver, indent, label + shape.own) + shape.own
     inner = indent + STEP
-    lines = [f"{inner}{name}{render(item, inner, name, newline)}," for name, item in shape.items]
-    return newline.join([shape.opener, *lines, indent + shape.closer])
+    lines = [f"{inner}{name}{render(item, inner, name)}," for name, item in shape.written]
+    return "\n".join([shape.opener, *lines, indent + shape.closer]) if lines else shape.own

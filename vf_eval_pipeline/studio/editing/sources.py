@@ -2,16 +2,18 @@
 
 import io
 import tokenize
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from typing import Protocol
 
 from vf_eval_pipeline.core.definition import EvalDefinition
-from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.core.errors import DefinitionError, describe
 from vf_eval_pipeline.project.discovery import LoadFailure
 from vf_eval_pipeline.studio.editing.declarations import Declaration, Declarations
 
+Files = dict[str, bytes | None]  # By path. None removes the file.
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)  # All that Python's parser raises.
 
 
@@ -35,9 +37,18 @@ class SourceFile:
         except UNPARSABLE:
             return {}
 
+    def syntax_error(self) -> str | None:
+        try:
+            compile(self.data, self.path, "exec", dont_inherit=True)
+        except UNPARSABLE as error:
+            line = f"Line {error.lineno}: {error.msg}." if isinstance(error, SyntaxError) and error.lineno else None
+            return line or f"Python cannot read it: {describe(error)}."
+        return None
+
     def with_text(self, text: str) -> "SourceFile":
         """In the encoding that the text declares, and with a byte-order mark if there was one."""
-        text = text.removeprefix("\ufeff")
+        if (text := text.removeprefix("\ufeff")) == self.text:
+            return self
         marked = _encoding(self.data) == "utf-8-sig"
         encoding = _encoding(text.encode("utf-8-sig" if marked else "utf-8", "replace"))
         try:
@@ -75,6 +86,9 @@ class Listing:
     evals: list[SourceEval] = field(default_factory=list)
     failures: list[LoadFailure] = field(default_factory=list)
 
+    def within(self, paths: Container[str]) -> list[SourceEval]:
+        return [each for each in self.evals if each.file.path in paths]
+
 
 class Tree(Protocol):
     """The working tree, or a branch."""
@@ -83,6 +97,6 @@ class Tree(Protocol):
 
     def read(self, path: str) -> SourceFile | None: ...
 
-    def write(self, path: str, data: bytes | None, message: str) -> None:
-        """None removes the file. Raises, and changes nothing, if an eval file would no longer load."""
+    def write(self, files: Files, message: str) -> None:
+        """Raises, and changes nothing, if an eval file would not load, or would name what does not exist."""
         ...

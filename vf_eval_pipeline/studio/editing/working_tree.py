@@ -1,12 +1,14 @@
 """The eval files in the project's folder."""
 
 import stat
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
 from vf_eval_pipeline.core.errors import DefinitionError
 from vf_eval_pipeline.reports.output import output_file
-from vf_eval_pipeline.studio.editing.sources import Listing, SourceEval, SourceFile
+from vf_eval_pipeline.studio.editing.references import check_references
+from vf_eval_pipeline.studio.editing.sources import Files, Listing, SourceEval, SourceFile
 from vf_eval_pipeline.studio.problems import Problem
 from vf_eval_pipeline.studio.workspace import LOCK, Workspace
 
@@ -34,17 +36,23 @@ class WorkingTree:
         except OSError:
             return None
 
-    def write(self, path: str, data: bytes | None, message: str) -> None:
-        file = self._workspace.root / path
-        if not file.resolve().is_relative_to(self._workspace.root):
-            raise Problem(409, "OUTSIDE_PROJECT", f"{path} leads out of the project, so Studio does not write it.")
-        with LOCK:
-            broken = {failure.path for failure in self._workspace.discovery().failures} - {path}
-            old = self.read(path)
-            self._put(file, data)
-            if failure := next((f for f in self._workspace.discovery().failures if f.path not in broken), None):
-                self._put(file, old.data if old else None)
+    def write(self, files: Files, message: str) -> None:
+        root = self._workspace.root
+        for path in files:
+            if not (root / path).resolve().is_relative_to(root):
+                raise Problem(409, "OUTSIDE_PROJECT", f"{path} leads out of the project, so Studio does not write it.")
+        with LOCK, ExitStack() as undo:
+            before = self.listing()
+            for path, data in files.items():
+                old = self.read(path)
+                self._put(root / path, data)
+                undo.callback(self._put, root / path, old.data if old else None)
+            after = self.listing()
+            broken = {failure.path for failure in before.failures} - files.keys()
+            if failure := next((each for each in after.failures if each.path not in broken), None):
                 raise DefinitionError(f"Nothing was changed, because a file would not load. {failure.message}")
+            check_references(self._workspace, before.within(files), after.within(files))
+            undo.pop_all()
 
     def _put(self, file: Path, data: bytes | None) -> None:
         self._workspace.forget()

@@ -1,173 +1,150 @@
-// The eval form. An eval that holds code is edited as source.
-import { api, attempt, parse, path, run } from "./studio.js";
+// The editor: one edit, seen as a form or as source, until it is saved. An eval that holds code is edited as source.
+import { element, fill, read } from "./boxes.js";
+import { origins, prepare, show, showFields, values } from "./fields.js";
+import { act, api, attempt, path, run } from "./studio.js";
 
 const $ = (id) => document.getElementById(id);
 const form = $("editor");
-const field = form.elements;
+const source = form.elements.source;
+const readOnly = form.classList.contains("read-only");
+const BLANK = { repetitions: 1, tags: [], metadata: {}, dataset: { kind: "inline" }, metrics: [undefined] };
+
 let evalId = form.dataset.eval;
-let kinds, loaded, saved;
+let stored; // The document of the file that saving replaces.
+let draft; // The document that is shown. Its source has the edits made before the last change of view.
+let untouched; // The fields as they read when it was shown.
+let inSource = false;
 
-const shown = (value) => (value === undefined ? "" : typeof value === "string" ? value : JSON.stringify(value));
-const originals = new WeakMap();
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+const textOf = (doc) => doc?.source?.content ?? "";
+const fetchStored = () =>
+  api("GET", path("evals", evalId)).catch((error) => (error.problem?.source ? error.problem : Promise.reject(error)));
+const snapshot = () => ({ values: values(), origins: origins() });
 
-function fill(input, value) {
-  input.value = shown(value);
-  originals.set(input, { text: input.value, value });
-}
-
-// What was not touched keeps its type. What was typed is text, unless it is a JSON object or list.
-function read(input, json = false) {
-  const original = originals.get(input);
-  if (original?.text === input.value) return original.value;
-  if (input.value === "") return undefined;
-  try {
-    return json || /^\s*[[{]/.test(input.value) ? parse(input.value) : input.value;
-  } catch (error) {
-    if (json) throw new Error(`${input.labels[0].firstChild.textContent}: this is not JSON. ${error.message}`);
-    return input.value;
+function showDraft(doc, asSource) {
+  const reasons = doc.source_only_reasons ?? [];
+  draft = doc;
+  inSource = asSource || reasons.length > 0;
+  if (inSource) fill(source, textOf(doc));
+  else showFields(doc);
+  untouched = inSource ? undefined : snapshot();
+  show($("fields"), !inSource);
+  show($("code"), inSource);
+  $("why").hidden = !reasons.length;
+  $("why").textContent = `The form cannot show this eval. ${reasons.join(" ")}`;
+  $("switch").hidden = !evalId || (readOnly && reasons.length > 0);
+  $("switch").textContent = readOnly ? `View the ${inSource ? "form" : "source"}` : inSource ? "Edit in the form" : "Edit the source";
+  if (stored) $("path").textContent = stored.source_path;
+  if (readOnly) {
+    for (const input of form.querySelectorAll("input, textarea, select")) input[input.matches("select, [type=radio]") ? "disabled" : "readOnly"] = true;
   }
+  form.hidden = false;
 }
 
-function addRow(template, list) {
-  const row = $(template).content.firstElementChild.cloneNode(true);
-  row.querySelector("[data-remove]").onclick = () => row.remove();
-  row.field = (key) => row.querySelector(`[data-key=${key}]`);
-  $(list).append(row);
-  return row;
+// Only the fields that changed are sent, so the rest of the file stays as it was written.
+function changes() {
+  if (inSource) return {};
+  const now = snapshot();
+  const changed = (name) => !same(now.values[name], untouched.values[name]);
+  const only = (fields) => Object.fromEntries(Object.entries(fields).filter(([name]) => changed(name)));
+  const fields = only(now.values);
+  return Object.keys(fields).length ? { ...fields, origins: only(now.origins) } : {};
 }
 
-const EXAMPLE = ["id", "input", "reference", "metadata"];
+const baseText = () => (inSource ? read(source) ?? "" : textOf(draft));
+const edited = () => Boolean(draft) && (baseText() !== textOf(stored) || !same(changes(), {}));
+const preview = (text, fields) => api("POST", "/preview", { source: text, export_name: draft.export_name || stored.export_name, ...fields });
 
-function addExample(example = {}) {
-  const row = addRow("example", "examples");
-  for (const key of EXAMPLE) fill(row.field(key), example[key]);
-  row.field("input").required = example.input !== "";
+// Whether the fields can be taken as they stand. It shows what is wrong, and asks before examples are given up.
+function ready() {
+  const { dataset } = changes();
+  if (edited() && !form.reportValidity()) return false;
+  const written = [...document.querySelectorAll("#examples [data-key=input]")].filter((box) => box.value).length;
+  return !(dataset?.path && written) || confirm(`Use ${dataset.path} in place of the examples written here? They will be removed.`);
 }
 
-function optionInput(option, value) {
-  const choices = option.type === "boolean" ? [true, false] : option.choices;
-  const input = document.createElement(choices ? "select" : "input");
-  if (choices) input.append(new Option(`default (${shown(option.default)})`, ""), ...choices.map((c) => new Option(c)));
-  if (["integer", "number"].includes(option.type)) Object.assign(input, { type: "number", step: "any" });
-  if (!choices) input.placeholder = option.name === "judge" ? '{"model": "openai/NAME"}' : option.required ? "" : "optional";
-  Object.assign(input, { option, required: option.required });
-  fill(input, value);
-  const label = document.createElement("label");
-  label.append(option.name, input);
-  return label;
-}
-
-function addMetric(metric = { name: "answer.contains", severity: "gate" }) {
-  const row = addRow("metric", "metrics");
-  const showOptions = (config = {}) => {
-    const kind = kinds.find(({ name }) => name === row.field("name").value);
-    row.querySelector("div.options").replaceChildren(...kind.options.map((o) => optionInput(o, config[o.name])));
-    row.querySelector("small").textContent = kind.description;
-  };
-  row.field("name").append(...kinds.map(({ name }) => new Option(name)));
-  row.field("name").onchange = () => showOptions();
-  row.field("name").value = metric.name;
-  row.field("severity").value = metric.severity;
-  for (const end of ["min", "max"]) fill(row.field(end), metric.threshold?.[end]);
-  showOptions(metric.config);
-}
-
-function readOption(input) {
-  const { type } = input.option;
-  if (type === "string") return input.value || undefined;
-  return read(input, type !== "json");
-}
-
-function values() {
-  const examples = [...$("examples").children].map((row) =>
-    Object.fromEntries(EXAMPLE.map((key) => [key, read(row.field(key), key === "metadata")])));
-  const kind = field.path.value === loaded?.dataset.path ? loaded.dataset.kind : undefined;
-  return {
-    name: field.name.value,
-    description: field.description.value || null,
-    target: field.target.value,
-    repetitions: Number(field.repetitions.value),
-    tags: field.tags.value.split(",").map((tag) => tag.trim()).filter(Boolean),
-    metadata: read(field.metadata, true) ?? {},
-    dataset: field.kind.value === "inline" ? { examples } : { kind, path: field.path.value, options: read(field.options, true) },
-    metrics: [...$("metrics").children].map((row) => ({
-      name: row.field("name").value,
-      severity: row.field("severity").value,
-      threshold: { min: read(row.field("min"), true), max: read(row.field("max"), true) },
-      config: Object.fromEntries([...row.querySelectorAll(".options :is(input, select)")].map((i) => [i.option.name, readOption(i)])),
-    })),
-  };
-}
-
-function showDataset() {
-  $("inline").disabled = field.kind.value !== "inline";
-  $("file").disabled = field.kind.value === "inline";
-}
-
-function showFields() {
-  for (const name of ["name", "description", "target", "repetitions"]) field[name].value = loaded[name] ?? "";
-  field.tags.value = loaded.tags.join(", ");
-  fill(field.metadata, Object.keys(loaded.metadata).length ? loaded.metadata : undefined);
-  field.kind.value = loaded.dataset.kind === "inline" ? "inline" : "file";
-  field.path.value = loaded.dataset.path ?? "";
-  fill(field.options, loaded.dataset.options);
-  for (const example of loaded.dataset.examples ?? [{}]) addExample(example);
-  for (const metric of loaded.metrics) addMetric(metric);
-  saved = values();
-}
-
-function showSource(wanted) {
-  $("fields").disabled = wanted;
-  $("code").disabled = !wanted;
-  if ($("switch")) $("switch").textContent = wanted ? "Edit in the form" : "Edit the source";
+async function switchView() {
+  if (!ready()) return;
+  const doc = !edited() ? stored : await preview(baseText(), changes());
+  if (inSource && doc.source_only_reasons.length) throw new Error(`The form cannot show this eval. ${doc.source_only_reasons.join(" ")}`);
+  showDraft(doc, !inSource);
 }
 
 async function save() {
   if (!evalId) return api("POST", "/evals", values());
-  // Only what changed is sent, so the rest of the file stays as it was written.
-  const changed = $("fields").disabled
-    ? { source: field.source.value }
-    : Object.fromEntries(Object.entries(values()).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key])));
-  return api("PATCH", path("evals", evalId), { ...changed, version: loaded.version });
+  const fields = changes();
+  let body = fields;
+  if (inSource) body = { source: baseText() };
+  else if (baseText() !== textOf(stored)) body = { source: textOf(await preview(baseText(), fields)) };
+  return api("PATCH", path("evals", evalId), { ...body, version: stored.version });
+}
+
+// Shows the file as it is now, and asks what to keep. Both changes can be kept if they are to different fields.
+async function showConflict() {
+  const theirs = await fetchStored();
+  const known = new Set(textOf(stored).split("\n"));
+  const lines = textOf(theirs).split("\n").flatMap((line) => [known.has(line) ? line : element("mark", {}, line), "\n"]);
+  const panel = $("conflict");
+  panel.querySelector("pre").replaceChildren(...lines);
+
+  const apart = () => !inSource && baseText() === textOf(stored) && theirs.edit_mode === "structured"
+    && Object.keys(changes()).every((name) => same(theirs[name], stored[name]));
+  const choose = (id, action) => {
+    $(id).onclick = () => act(async () => {
+      await action();
+      stored = theirs;
+      panel.hidden = true;
+      if (id !== "keep-theirs") setTimeout(() => form.requestSubmit());
+    });
+  };
+  choose("keep-both", async () => {
+    if (!apart()) throw new Error("Your edit now touches what the other change did. Keep only one of them.");
+    showDraft(await preview(textOf(theirs), changes()));
+  });
+  choose("keep-mine", () => {});
+  choose("keep-theirs", () => showDraft(theirs, inSource));
+  $("keep-both").hidden = !apart();
+  panel.hidden = false;
+  panel.scrollIntoView({ block: "start" });
+  panel.querySelector("mark")?.scrollIntoView({ block: "nearest" });
 }
 
 form.onsubmit = (event) => {
   event.preventDefault();
-  attempt(async () => {
-    loaded = await save();
-    evalId = loaded.id;
-    saved = $("fields").disabled ? saved : values();
-    if (event.submitter.value === "run") await run(evalId);
-    else location.href = path("evals", evalId);
+  if (readOnly) return;
+  act(async () => {
+    if (!ready()) return;
+    try {
+      form.inert = true; // What was typed during the request would not be in it.
+      stored = await save();
+    } catch (error) {
+      if (error.problem?.error === "STALE_VERSION") return showConflict();
+      throw error;
+    } finally {
+      form.inert = false;
+    }
+    evalId = stored.id;
+    history.replaceState(null, "", path("edit", evalId));
+    showDraft(stored, inSource);
+    return event.submitter?.value === "run" ? run(evalId) : path("evals", evalId);
   });
 };
-$("add-example").onclick = () => addExample();
-$("add-metric").onclick = () => addMetric();
-for (const radio of field.kind) radio.onchange = showDataset;
-$("switch")?.addEventListener("click", () => showSource($("code").disabled));
+$("switch").onclick = () => act(switchView);
 $("delete")?.addEventListener("click", () =>
-  attempt(async () => {
-    if (!confirm(`Delete ${evalId} from ${loaded.source_path}? Its runs stay.`)) return;
-    await api("DELETE", `${path("evals", evalId)}?version=${encodeURIComponent(loaded.version)}`);
-    location.href = "/";
+  act(async () => {
+    const file = stored.source_path;
+    const aside = file.replace(/([^/]*?)(\.eval)?\.py$/, "_$1.py");
+    const question = `Delete ${evalId} from ${file}?\n\nIts runs stay. So does any other code in the file, which may be renamed ${aside} if no eval is left in it.`;
+    if (!confirm(question)) return;
+    await api("DELETE", `${path("evals", evalId)}?version=${encodeURIComponent(stored.version)}`);
+    draft = undefined;
+    return "/";
   }));
+addEventListener("beforeunload", (event) => edited() && event.preventDefault());
 
 attempt(async () => {
-  const [metrics, targets] = await Promise.all([api("GET", "/metrics"), api("GET", "/targets")]);
-  kinds = metrics.data;
-  $("targets").append(...targets.data.map(({ target }) => new Option(target)));
-  if (evalId) {
-    loaded = await api("GET", path("evals", evalId)).catch((error) => (error.problem?.source ? error.problem : Promise.reject(error)));
-    field.source.value = loaded.source.content;
-    $("path").textContent = loaded.source_path;
-    $("why").textContent = loaded.source_only_reasons.length ? `The form cannot show this eval. ${loaded.source_only_reasons.join(" ")}` : "";
-    if (loaded.edit_mode === "structured") showFields();
-    $("switch").hidden = loaded.edit_mode !== "structured";
-  } else {
-    addExample();
-    addMetric();
-  }
-  showDataset();
-  showSource(loaded?.edit_mode === "source_only");
-  form.hidden = false;
+  const [metrics, targets, doc] = await Promise.all([api("GET", "/metrics"), api("GET", "/targets"), evalId && fetchStored()]);
+  prepare(metrics.data, targets.data);
+  stored = doc || undefined;
+  showDraft(stored ?? BLANK);
 });

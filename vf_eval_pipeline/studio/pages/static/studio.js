@@ -1,10 +1,10 @@
 // What every page shares: calling the eval API, starting runs, and following them.
 export const path = (...parts) => parts.map((part) => "/" + encodeURIComponent(part)).join("");
 
-// Integers too large for a double keep their digits on the way through.
+// A number that JavaScript would write otherwise, such as 1.0 or a very large integer, keeps its digits.
 export const parse = (text) =>
   JSON.parse(text, (_, value, read) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && JSON.rawJSON ? JSON.rawJSON(read.source) : value);
+    typeof value === "number" && read && String(value) !== read.source ? JSON.rawJSON(read.source) : value);
 
 export async function api(method, address, body) {
   const sent = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
@@ -21,14 +21,31 @@ export async function attempt(action) {
     await action();
   } catch (error) {
     box.textContent = error instanceof TypeError ? `Studio does not answer (${error.message}).` : error.message;
+    if (error.problem?.status === 401) {
+      const link = Object.assign(document.createElement("a"), { href: "/sign-in", target: "_blank", textContent: "Sign in again" });
+      box.replaceChildren("You are signed out. What is on this page stays while you sign in from another tab.", link);
+    }
     box.hidden = false;
     box.scrollIntoView({ block: "center" });
   }
 }
 
-export async function run(evalId) {
-  location.href = path("runs", (await api("POST", path("evals", evalId, "runs"))).run_id);
+// One change at a time. After one that leaves the page, the page takes no other, however long the next takes to load.
+let busy = false;
+const setBusy = (now) => (document.querySelector("main").ariaBusy = busy = now);
+addEventListener("pageshow", (event) => event.persisted && setBusy(false));
+
+// `action` returns the address to go to, if any.
+export async function act(action) {
+  if (busy) return;
+  setBusy(true);
+  let address;
+  await attempt(async () => (address = await action()));
+  if (address) location.href = address;
+  else setBusy(false);
 }
+
+export const run = async (evalId) => path("runs", (await api("POST", path("evals", evalId, "runs"))).run_id);
 
 async function follow(card) {
   for (;;) {
@@ -44,11 +61,7 @@ async function follow(card) {
 }
 
 for (const button of document.querySelectorAll("[data-run]")) {
-  button.onclick = async () => {
-    button.disabled = true;
-    await attempt(() => run(button.dataset.run));
-    button.disabled = false;
-  };
+  button.onclick = () => act(() => run(button.dataset.run));
 }
 for (const button of document.querySelectorAll("[data-cancel]")) {
   button.onclick = () => attempt(() => api("POST", path("runs", button.dataset.cancel, "cancel")));
