@@ -1,5 +1,7 @@
 """What is checked when an eval is saved, and how a refusal reads."""
 
+import gzip
+
 import pytest
 
 from vf_eval_pipeline import datasets
@@ -67,6 +69,21 @@ def test_a_rubric_judge_needs_only_its_rubric(client, project, server):
     made = client.post("/evals", json=BODY | {"metrics": [metric]}).json()
     assert 'metrics.judge.rubric(rubric="Names the capital.", judge=judges.llm.rubric())' in made["source"]["content"]
     assert "1 of 1" in project.cli("run", "capitals", env={"VF_EVAL_JUDGE_MODEL": "openai/judge"})
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "content", "options"),
+    [
+        ("rows.yml", "yaml", b"cases:\n- input: France\n", {"key": "cases"}),
+        ("rows.csv.gz", "csv", gzip.compress(b"France,Paris\n", mtime=0), {"columns": ["input", "reference"]}),
+    ],
+    ids=["yaml", "csv"],
+)
+def test_a_files_ending_tells_its_format_and_its_options_are_kept(client, project, path, kind, content, options):
+    (project.root / path).write_bytes(content)
+    client.post("/evals", json=BODY | {"dataset": {"path": path, "options": options}}).raise_for_status()
+    dataset = client.patch("/evals/capitals", json={"repetitions": 2}).json()["dataset"]
+    assert (dataset["kind"], dataset["path"], dataset["options"]) == (kind, path, options)
 
 
 def test_every_format_of_dataset_is_in_the_apis_description(client):

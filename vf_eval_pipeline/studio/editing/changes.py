@@ -50,7 +50,7 @@ def _dataset(body: DatasetBody) -> DatasetSpec:
         if not body.examples:
             raise DefinitionError("The dataset is empty. Add at least one example, or give a file's path.")
         return DatasetSpec("inline", [example_row(row.model_dump(exclude_unset=True)) for row in body.examples])
-    ending = PurePosixPath(body.path).suffix[1:].lower()
+    ending = PurePosixPath(body.path.lower().removesuffix(".gz")).suffix[1:]
     kind = body.kind or _OTHER_ENDINGS.get(ending, ending)
     if kind not in FILE_KINDS:
         raise DefinitionError(
