@@ -35,9 +35,9 @@ const snakeCase = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowe
 function optionBox(option, value, caption) {
   const choices = option.type === "boolean" ? [true, false] : option.choices;
   const numeric = ["integer", "number"].includes(option.type);
-  const usual = option.default == null ? "optional" : shown(option.default) || "optional";
-  const input = choices ? element("select", {}, new Option(`default (${usual})`, ""), ...choices.map((choice) => new Option(shown(choice))))
-    : element(numeric ? "input" : "textarea", { placeholder: option.required ? "" : usual, ...(numeric ? { type: "number", step: "any" } : { rows: 1 }) });
+  const usual = shown(option.default ?? undefined);
+  const input = choices ? element("select", {}, new Option(usual ? `default (${usual})` : "default", ""), ...choices.map((choice) => new Option(shown(choice))))
+    : element(numeric ? "input" : "textarea", { placeholder: option.required ? "" : usual || "optional", ...(numeric ? { type: "number", step: "any" } : { rows: 1 }) });
   input.required = Boolean(option.required) && value !== "";
   const label = element("label", {}, caption, input);
   if (option.type === "json" && !choices) return { input, node: fillTyped(input, value, { scalars: true }) };
