@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.core.report import Report
     from vf_eval_pipeline.core.result import Result
     from vf_eval_pipeline.core.usage import Usage
+    from vf_eval_pipeline.engine.api import run_eval, run_eval_async
     from vf_eval_pipeline.metrics.checks import CheckContext
     from vf_eval_pipeline.metrics.custom import metric
     from vf_eval_pipeline.orchestration import build_definitions
     from vf_eval_pipeline.platforms.redaction import redact
-    from vf_eval_pipeline.runner.api import run_eval, run_eval_async
     from vf_eval_pipeline.store import Store
     from vf_eval_pipeline.studio.editing.document import create_eval_source_document
     from vf_eval_pipeline.targets.context import Context
@@ -84,7 +84,7 @@ _HOMES = {
     "metrics.custom": ["metric"],
     "orchestration": ["build_definitions"],
     "platforms.redaction": ["redact"],
-    "runner.api": ["run_eval", "run_eval_async"],
+    "engine.api": ["run_eval", "run_eval_async"],
     "store": ["Store"],
     "studio.editing.document": ["create_eval_source_document"],
     "targets.context": ["Context"],

@@ -10,7 +10,9 @@ SCRAPS = st.sampled_from([b"", b"{}", b"null", b"[1]", b'{"position":"x"}', b"\0
 
 
 def line(n):
-    return encode(ExecutionRow(n, 1, f"e{n}", "hash", 0, 1.0, '{"text":"é"}', "é", True))
+    return encode(
+        ExecutionRow(n, 1, 0, 1.0, '{"text":"é"}', True, example_id=f"e{n}", content_hash="h", output_text="é")
+    )
 
 
 @settings(suppress_health_check=list(HealthCheck))

@@ -139,7 +139,7 @@ def test_memory_stays_flat_for_a_gigabyte_of_outputs(project):
     import os
     from vf_eval_pipeline import datasets, eval_agent, metrics, platforms
     async def long(n):
-        if n == 4000 and os.environ.get("DIE"):
+        if n == 4000 and dict(os.environ).get("DIE"):
             os._exit(1)
         return f"{n:<10}" * 20_000
     class Reader:

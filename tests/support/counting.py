@@ -1,10 +1,15 @@
-"""A project whose agent logs each call, so that a test can count what was paid for."""
+"""A project whose agent logs each call, so that a test can count what was paid for.
+
+`broken.txt` and `HANG` play a remote service, so the agent reads them in ways that its fingerprint cannot see.
+"""
 
 from collections import Counter
 
 EVAL = """
 import asyncio
 import os
+
+import pyarrow
 
 from vf_eval_pipeline import datasets, eval_agent, metric, metrics
 
@@ -17,10 +22,10 @@ def log(name, line):
 async def answer(question, ctx):
     await asyncio.sleep({delay})
     log("calls.log", ctx.example_id)
-    if ctx.example_id in os.environ.get("HANG", "").split():
+    if ctx.example_id in dict(os.environ).get("HANG", "").split():
         await asyncio.sleep(3600)
     broken = os.path.join({root!r}, "broken.txt")
-    wrong = open(broken).read().split() if os.path.exists(broken) else []
+    wrong = pyarrow.OSFile(broken).read().decode().split() if os.path.exists(broken) else []
     return "wrong" if ctx.example_id in wrong or ctx.model == "test/bad" else question
 
 

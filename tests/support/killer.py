@@ -12,11 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 PHASES = {
-    "executing": ("stages/pool.py", "stages/execute.py"),
-    "judging": ("stages/judge.py", "stages/score.py"),
+    "executing": ("engine/scheduler.py", "engine/plan.py"),
+    "judging": ("engine/calls.py", "engine/scoring.py", "engine/tracking.py"),
     "flushing": ("store/journal.py", "store/executions.py", "store/writing.py", "store/files.py"),
-    "summarizing": ("stages/summarize.py", "store/catalog.py", "store/comparisons.py"),
-    "exporting": ("stages/files.py", "stages/export.py", "reports/output.py", "store/experiments.py"),
+    "summarizing": ("engine/evaluation.py", "engine/summarizing.py", "store/catalog.py", "store/comparisons.py"),
+    "exporting": ("engine/files.py", "engine/export.py", "reports/output.py", "store/experiments.py"),
     "compacting": ("store/compact.py",),
 }
 

@@ -49,7 +49,7 @@ class _Tally:
 
 
 class Summarizer:
-    """An example's repetitions must arrive together, in one batch."""
+    """An example's repetitions must follow each other, but may span batches."""
 
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, Severity, str | None], _Tally] = {}
@@ -57,6 +57,8 @@ class Summarizer:
         self._usage, self._judge_usage = UsageTotal(), UsageTotal()
         self._errors = 0
         self._examples: Shapes = Counter()
+        self._sizes: Counter[str] = Counter()  # Of the examples that have not been counted yet.
+        self._misses: Counter[str] = Counter()
         self._gate_failures = Spool(GateFailure)
         self._failed_examples = Spool(FailedExample)
 
@@ -67,8 +69,14 @@ class Summarizer:
         failed = [record for record in records if not record.passed]
         self._errors += sum(record.errored for record in failed)
         self._gate_failures.extend([failure for record in failed for failure in GateFailure.all_of(record)])
-        sizes = Counter([record.example_id for record in records])
-        misses = Counter([record.example_id for record in failed])
+        self._sizes.update([record.example_id for record in records])
+        self._misses.update([record.example_id for record in failed])
+        if records:
+            self._count_examples(but=records[-1].example_id)
+
+    def _count_examples(self, but: str | None = None) -> None:
+        sizes, misses = self._sizes, self._misses
+        self._sizes, self._misses = (Counter({but: c.pop(but)} if but and but in c else {}) for c in (sizes, misses))
         examples = [FailedExample.of(name, sizes[name], sizes[name] - n) for name, n in misses.items()]
         self._failed_examples.extend(examples)
         self._examples.update((example.records, example.passed) for example in examples)
@@ -98,6 +106,7 @@ class Summarizer:
         records = len(self._durations)
         if not records:
             raise EvalError("There are no records to summarize.")
+        self._count_examples()
         counts = self._examples.items()
         passed = sum(passes * number for (_, passes), number in counts)
         stable_passed = sum(number for (size, passes), number in counts if passes == size)

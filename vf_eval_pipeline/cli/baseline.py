@@ -43,7 +43,7 @@ def command(
     store = Project(project).store()
     eval_id = name and f"eval:{name.removeprefix('eval:')}"
     if chosen := pin or accept:
-        fitting = (r for r in store.catalog.history(eval_id) if r.run and r.run.whole and model in (None, r.model))
+        fitting = (r for r in store.catalog.history(eval_id) if r.run and r.run.counts and model in (None, r.model))
         report = next(fitting, None) if chosen == "latest" else store.report(chosen)
         if report is None or eval_id not in (None, report.eval_id):
             raise NotFoundError(f"{eval_id} has no such whole run. `vf-eval runs` lists the runs.")

@@ -11,8 +11,7 @@ from vf_eval_pipeline.cli import flags
 @click.command("compare")
 @click.argument("baseline")
 @click.argument("current")
-@flags.rules
-@flags.by
+@flags.of_request(lambda field: field.name in ("regression_rule", "by") or field.name.endswith("_threshold"))
 @click.option("--markdown", "markdown_file", metavar="FILE", help="Also write the comparison as Markdown.")
 @flags.project
 @flags.as_json
@@ -24,15 +23,16 @@ def command(
     Exits 1 for a regression, and when errors leave too little to compare.
     """
     from vf_eval_pipeline.analysis.baseline import Comparer
+    from vf_eval_pipeline.analysis.deltas import Tolerances
     from vf_eval_pipeline.cli.output import print_data
     from vf_eval_pipeline.cli.results import show_comparison
+    from vf_eval_pipeline.engine import baselines
+    from vf_eval_pipeline.engine.request import Request
     from vf_eval_pipeline.project import Project
     from vf_eval_pipeline.reports import changes
     from vf_eval_pipeline.reports.output import write_text
-    from vf_eval_pipeline.stages import baselines
-    from vf_eval_pipeline.stages.options import tolerances_from
 
-    store, tolerances, by = Project(project).store(), tolerances_from(options), options["by"]
+    store, tolerances, by = Project(project).store(), Tolerances(**Request.of(options, "cli").thresholds), options["by"]  # type: ignore[arg-type]
     old = baselines.named(store, baseline)
     new = baselines.named(store, current, old.eval_id)
     if options["regression_rule"] == "adaptive":

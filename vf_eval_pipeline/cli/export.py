@@ -17,9 +17,10 @@ def command(run_id: str, ids: tuple[str, ...], project: str | None, as_json: boo
     """
     from vf_eval_pipeline.cli.output import print_data, reserve_stdout, table
     from vf_eval_pipeline.cli.results import export_lines
+    from vf_eval_pipeline.engine.export import ExportPlan, listed
+    from vf_eval_pipeline.engine.request import Request
     from vf_eval_pipeline.platforms.registry import BUILT_IN
     from vf_eval_pipeline.project import Project
-    from vf_eval_pipeline.stages.export import ExportOptions, ExportPlan, listed
 
     if as_json:
         reserve_stdout()
@@ -28,7 +29,7 @@ def command(run_id: str, ids: tuple[str, ...], project: str | None, as_json: boo
     report = store.report(run_id)
     if not names or set(names) - BUILT_IN.keys():
         home.discover()  # Eval files may register exporters.
-    problems = ExportPlan(ExportOptions(ids=names, required=True), home, store, quiet=True).send(report)
+    problems = ExportPlan(Request(export=tuple(names), require_export=True), home, store, quiet=True).send(report)
     if as_json:
         print_data({"runId": report.run_id, "exports": [export.to_wire() for export in report.exports]})
     else:

@@ -1,9 +1,12 @@
 """Flags that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from vf_eval_pipeline.engine.request import Field
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,54 +28,18 @@ project: Callable[[Any], Any] = click.option(
 )
 as_json: Callable[[Any], Any] = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-files = group(
-    click.option(
-        "--report-dir", metavar="DIR", help="Where the report files go; by default .veryfront/evals/<run id>."
-    ),
-    click.option("--report", metavar="FILE", help="Also write the whole report as one JSON file."),
-    click.option("--junit", metavar="FILE", help="Also write JUnit XML."),
-)
-spending = group(
-    click.option("--concurrency", type=int, metavar="N", help="Calls in flight at once."),
-    click.option("--max-tokens", type=int, metavar="N", help="Stop, resumably, after this many tokens."),
-    click.option("--max-cost", type=float, metavar="USD", help="Stop, resumably, after this cost."),
-)
-by: Callable[[Any], Any] = click.option(
-    "--by", metavar="KEY", multiple=True, help="Break the result down by this metadata key; repeatable."
-)
 
+def of_request(wanted: "Callable[[Field], bool]" = lambda _: True) -> Callable[[F], F]:
+    """A flag for each option of a request."""
+    from vf_eval_pipeline.engine.request import options
 
-def _threshold(name: str, about: str, kind: type = float) -> Callable[[Any], Any]:
-    return click.option(f"--baseline-{name}-threshold", type=kind, metavar="N" if kind is int else "SHARE", help=about)
+    def flag(field: "Field") -> Callable[[F], F]:
+        option = field.option
+        shape: dict[str, Any] = {"is_flag": True} if field.kind is bool else {"metavar": option.metavar}
+        if field.kind is not bool:
+            shape |= {"type": click.Choice(field.choices) if field.choices else field.kind, "multiple": field.many}
+        if option.bare:
+            shape |= {"is_flag": False, "flag_value": option.bare}
+        return click.option(field.flag, field.name, help=option.about + " Repeatable." * field.many, **shape)
 
-
-rules = group(
-    click.option(
-        "--regression-rule",
-        type=click.Choice(["strict", "paired", "adaptive"]),
-        help="Any newly failing example; a drop beyond noise; or whichever suits the eval.",
-    ),
-    _threshold("pass-rate-drop", "The drop in the pass rate to allow."),
-    _threshold("metric-pass-rate-drop", "The drop in a metric's pass rate to allow."),
-    _threshold("failed-delta", "How many more failed records to allow.", int),
-    _threshold("usage-increase", "Fail if tokens or cost rise by more."),
-    _threshold("latency-increase", "Fail if p95 latency rises by more."),
-)
-analysis = group(
-    by,
-    click.option("--agreement", metavar="KEY", help="Measure the judges against the labels under this metadata key."),
-    click.option(
-        "--baseline", metavar="FILE|RUN|auto", help="Compare with a saved report, a run, or the store's baseline."
-    ),
-    click.option("--write-baseline", metavar="FILE", help="Save this run's report as a baseline."),
-    click.option(
-        "--fail-on",
-        type=click.Choice(["failure", "regression"]),
-        help="With `regression`, failures that the baseline shares do not fail the command.",
-    ),
-    rules,
-)
-exports = group(
-    click.option("--export", metavar="IDS", multiple=True, help="Exporters to send the report to, with commas."),
-    click.option("--require-export", is_flag=True, help="Fail if an export fails."),
-)
+    return group(*(flag(field) for field in options("cli") if wanted(field)))

@@ -4,24 +4,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from vf_eval_pipeline.core.errors import resume_hint
 from vf_eval_pipeline.core.text import count, printable
-from vf_eval_pipeline.stages.launch import Progress
+from vf_eval_pipeline.engine.command import Command
+
+_MOST_BARS = 12
 
 
 @contextmanager
-def showing(*progresses: Progress, hint: str | None = None) -> Iterator[None]:
-    """Draws a bar for each, if someone is watching. `hint` replaces the usual advice on resuming."""
+def showing(command: Command) -> Iterator[None]:
+    """Draws a bar for each run that is under way, if someone is watching."""
     try:
-        with _bars(progresses) if sys.stderr.isatty() else nullcontext():
+        with _bars(command) if sys.stderr.isatty() else nullcontext():
             yield
     except KeyboardInterrupt as interrupt:
-        if run := next((progress.run for progress in progresses if progress.run), None):
-            interrupt.add_note(hint or resume_hint(run.eval_id, run.run_id))
+        interrupt.add_note(command.resume_hint())
         raise
 
 
-def _bars(progresses: tuple[Progress, ...]) -> AbstractContextManager[object]:
+def _bars(command: Command) -> AbstractContextManager[object]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar
@@ -32,14 +32,20 @@ def _bars(progresses: tuple[Progress, ...]) -> AbstractContextManager[object]:
 
     def draw() -> Table:
         grid = Table.grid(padding=(0, 1))
-        for progress in progresses:
-            name = " ".join(filter(None, [progress.run.eval_id, progress.run.model])) if progress.run else ""
+        under_way = [progress for progress in list(command.progress) if progress.stage != "Done"]
+        for progress in under_way[:_MOST_BARS]:
+            run = progress.run
+            stage = "Following up" if run.role == "follow-up" else progress.stage
             grid.add_row(
-                Text(printable(f"{progress.stage} {name}")),
-                ProgressBar(progress.total or None, progress.done, width=30),
-                Text(f"{progress.done:,}/{progress.total:,}" if progress.total else ""),
-                Text(count(progress.errors, "error") if progress.errors else "", "red"),
+                Text(printable(" ".join(filter(None, [stage, run.eval_id, run.model])))),
+                ProgressBar(progress.total or None, progress.done, width=20),
+                Text(f"{progress.done:,}/{progress.total:,}" if progress.total else "", justify="right"),
+                Text(f"{progress.passed:,} passed" if progress.done else "", "green", justify="right"),
+                Text(f"{progress.failed:,} failed" if progress.failed else "", "red"),
+                Text(f"({count(progress.errors, 'error')})" if progress.errors else "", "red"),
             )
+        if len(under_way) > _MOST_BARS:
+            grid.add_row(Text(f"and {len(under_way) - _MOST_BARS:,} more", "dim"))
         return grid
 
     # On one terminal, results must pass through the bar's console, or they would be drawn over.

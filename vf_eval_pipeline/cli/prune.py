@@ -39,8 +39,8 @@ def command(name: str | None, older_than: float, keep: int, yes: bool, dry_run: 
     from vf_eval_pipeline.cli.runs import stored_eval
     from vf_eval_pipeline.core.text import count
     from vf_eval_pipeline.project import Project
-    from vf_eval_pipeline.stages.prune import Pruning
     from vf_eval_pipeline.store.index import all_runs
+    from vf_eval_pipeline.store.prune import Pruning
 
     store = Project(project).store()
     eval_id = stored_eval(name, set(all_runs(store.files)["eval_id"].to_pylist())) if name else None

@@ -39,10 +39,10 @@ def command(
     from vf_eval_pipeline.core.jsonio import encode_lines
     from vf_eval_pipeline.core.lazy import in_batches
     from vf_eval_pipeline.core.text import count
+    from vf_eval_pipeline.engine.export import ExportSettings
     from vf_eval_pipeline.platforms.registry import exporter_named
     from vf_eval_pipeline.project import Project
     from vf_eval_pipeline.reports.output import check_writable, output_file
-    from vf_eval_pipeline.stages.export import ExportSettings
 
     if (path := Path(out)).exists() and not force:
         raise UsageError(f"{out} exists. Name another file, or replace it with --force.")

@@ -16,8 +16,8 @@ def command(sql: str, form: str, max_rows: int, project: str | None) -> None:
     """Answer SQL, in DuckDB's dialect, from the store. With - as SQL, read it from standard input.
 
     \b
-    Views:  records, latest_runs, trend, flaky_examples
-    Tables: runs, examples, executions, scores, verdicts, judgements, comparisons, experiments
+    Views:  records, latest_runs, trend, flaky_examples, spend
+    Tables: runs, examples, executions, scores, verdicts, judgements, dependencies, comparisons, experiments
     To see the columns: vf-eval query "DESCRIBE records"
     """
     from vf_eval_pipeline.cli.rows import print_csv, print_objects, print_table

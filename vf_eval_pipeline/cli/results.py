@@ -1,9 +1,7 @@
 """A run's result in the terminal."""
 
-from collections.abc import Sequence
-
 from vf_eval_pipeline.analysis.baseline import Comparison
-from vf_eval_pipeline.cli.output import Cell, line, shown_path, table
+from vf_eval_pipeline.cli.output import Cell, line, table
 from vf_eval_pipeline.core.report import ExportResult, Receipt, Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import count, preview
@@ -52,15 +50,16 @@ def show_comparison(comparison: Comparison) -> None:
         table(*rows)
 
 
-def show_verdict(report: Report, problems: Sequence[str], artifacts: dict[str, str]) -> None:
-    status = "failed" if problems else "passed"
+def show_verdict(report: Report) -> None:
+    status, problems = report.status, report.problems
+    if report.comparison:
+        line()
+        show_comparison(report.comparison)
     line()
     line((status.upper(), STYLES[status]), f"  {facts.headline(report.summary)}")
     for problem in problems:
         if not problem.endswith(f"{count(report.summary.records, 'record')} failed."):
             line(f"  {problem}")
-    if "directory" in artifacts:
-        line(("Reports: ", "dim"), shown_path(artifacts["directory"]))
 
 
 def _metric(row: MetricSummary) -> list[Cell]:

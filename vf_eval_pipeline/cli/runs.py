@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _COLUMNS = [
     *("run_id", "eval_id", "model", "status", "started_at", "records", "passed", "failed", "errors", "pass_rate"),
     *("p95_ms", "total_tokens", "cost_usd", "git_sha", "git_branch", "git_dirty", "origin", "filtered", "assembled"),
+    *("role", "variant", "suite_id", "parent_run_id", "counts"),
 ]
 
 
@@ -31,7 +32,7 @@ def command(name: str | None, limit: int, project: str | None, as_json: bool) ->
     pending, runs = list(store.catalog.all_pending()), all_runs(store.files).select(_COLUMNS).to_pylist()
     summarized = {run["run_id"] for run in runs}
     pending = [run for run in pending if not (run.run_id in summarized or run.continued_as)]
-    pending = [run for run in pending if run.origin != "partitions"]
+    pending = [run for run in pending if run.role not in ("partial", "follow-up")]
     if name:
         eval_id = stored_eval(name, {*(run["eval_id"] for run in runs), *(run.eval_id for run in pending)})
         runs = [run for run in runs if run["eval_id"] == eval_id]
@@ -76,7 +77,8 @@ def _cells(run: dict[str, Any]) -> "dict[str, Cell]":
     notes = [
         run["errors"] and count(run["errors"], "error"),
         run["filtered"] and "filtered",
-        "assembled" if run["assembled"] else run["origin"] != "fresh" and run["origin"],
+        run["role"] != "main" and run["role"],
+        "assembled" if run["assembled"] else run["origin"] == "reuse" and "reuse",
     ]
     return {
         "Run": run["run_id"],

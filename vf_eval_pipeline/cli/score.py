@@ -1,29 +1,26 @@
 """`vf-eval score`."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from vf_eval_pipeline.cli import flags
-from vf_eval_pipeline.cli.run import run_one, start
+from vf_eval_pipeline.cli.run import carry_out, start
 
 
 @click.command("score")
 @click.argument("run_id", metavar="RUN")
-@flags.spending
-@flags.analysis
-@flags.files
-@flags.exports
+@flags.of_request(lambda field: not field.option.calls)
 @flags.project
 @flags.as_json
-def command(run_id: str, as_json: bool, **options: Any) -> int:
+def command(run_id: str, project: str | None, as_json: bool, **options: Any) -> int:
     """Make a new run from RUN's stored examples and outputs, and today's metrics. The target is not called.
 
     RUN is a run's id, a part of it that no other has, or "latest".
     """
-    from vf_eval_pipeline.stages.prepare import stored_run
+    from vf_eval_pipeline.engine.plan import stored_run
 
-    request = start(options, as_json)
-    source = stored_run(request.store, run_id)
-    return run_one(source.eval_id, replace(request, run=replace(request.run, rescore=source.run_id)), as_json)
+    asked = start(options, project, as_json)
+    source = stored_run(asked.store, run_id)
+    asked.ask(asked.request.but(rescore=source.run_id))
+    return carry_out(asked, source.eval_id, as_json)

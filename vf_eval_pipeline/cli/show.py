@@ -57,7 +57,7 @@ def _show_run(report: "Report") -> None:
     }
     show_report(report)
     table(None, [((label, "dim"), text) for label, text in about.items() if text])
-    show_verdict(report, report.problems, {})
+    show_verdict(report)
     if report.summary.failed:
         line(("One example in full: ", "dim"), f"vf-eval show {run.run_id} EXAMPLE")
 

@@ -20,6 +20,11 @@ class CallClock:
     def elapsed_s(self) -> float:
         return (self._paused_at if self._waiting else perf_counter()) - self.started
 
+    def excuse(self, seconds: float) -> None:
+        """Takes time that has just passed off the clock."""
+        if not self._waiting:
+            self.started += seconds
+
     def pause(self) -> None:
         if not self._waiting:
             self._paused_at = perf_counter()

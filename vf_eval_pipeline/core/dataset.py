@@ -1,4 +1,4 @@
-"""What the stages need of a dataset."""
+"""What the engine needs of a dataset."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -59,17 +59,22 @@ class StopRun(EvalError):
 class RunStopped(EvalError):
     """A run ended early. Its finished calls are stored, and resuming continues it."""
 
-    def __init__(self, cause: str, eval_id: str, run_id: str, launched_by: str) -> None:
-        super().__init__(f"{cause}\n{resume_hint(eval_id, run_id, launched_by)}")
+    def __init__(self, cause: str, hint: str) -> None:
+        super().__init__(f"{cause}\n{hint}")
+        self.cause = cause
 
 
-def resume_hint(eval_id: str, run_id: str, launched_by: str = "cli") -> str:
-    from shlex import quote
+def resume_hint(eval_id: str | None, run_id: str, launched_by: str = "cli", project: str | None = None) -> str:
+    """`eval_id` is None for a suite, and `project` is given if that is not the working directory."""
+    from shlex import join
 
+    if launched_by == "dagster":
+        return "Finished calls are saved; re-execute this run to continue."
     if launched_by == "python":
         return f"Finished calls are saved. Continue with run_eval(..., resume={run_id!r})."
-    name = quote(eval_id.removeprefix("eval:"))
-    return f"Finished calls are saved. Continue with: vf-eval run {name} --resume {run_id}"
+    words = [*([eval_id.removeprefix("eval:")] if eval_id else []), "--resume", run_id]
+    words += ["--project", project] if project else []
+    return f"Finished calls are saved. Continue with: vf-eval run {join(words)}"
 
 
 def describe(error: BaseException) -> str:

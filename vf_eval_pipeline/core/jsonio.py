@@ -3,10 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
 from itertools import accumulate
 from typing import Any
 
 import msgspec
+
+from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.limits import MAX_NESTING, MAX_OUTPUT_BYTES, MIB
 
 Wire = dict[str, Any]
 
@@ -46,6 +50,13 @@ def _mended(value: Any) -> Any:
         return [_mended(item) for item in value]
     if value is None or isinstance(value, int | float):
         return value
+    if isinstance(value, msgspec.Struct):
+        mended = {
+            name: _mended(item) for name, item in msgspec.structs.asdict(value).items() if item is not msgspec.UNSET
+        }
+        return msgspec.structs.replace(value, **mended)
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _mended(getattr(value, field.name)) for field in fields(value)}
     return _mended(msgspec.to_builtins(value, enc_hook=_as_builtin))
 
 
@@ -72,6 +83,20 @@ def dumps(value: Any, *, indent: int = 0) -> str:
 def plain(value: Any) -> Any:
     """The value as it reads back from JSON: dicts, lists, strings, numbers, booleans and None."""
     return decode(encode(value))
+
+
+def checked_json(value: Any, what: str) -> str:
+    """A user's value as JSON that can be stored and read back. Raises EvalError, with the cause, if it cannot be."""
+    try:
+        data = encode(value)
+    except RecursionError:
+        raise EvalError(f"The {what} contains itself, or is nested far too deeply.") from None
+    if len(data) > MAX_OUTPUT_BYTES:
+        raise EvalError(f"The {what} has {len(data) / MIB:,.0f} MiB; the limit is {MAX_OUTPUT_BYTES // MIB} MiB.")
+    text = data.decode()
+    if len(text) > 2 * MAX_NESTING and nested_deeper_than(text, MAX_NESTING):
+        raise EvalError(f"The {what} is nested more than {MAX_NESTING} levels deep.")
+    return text
 
 
 def _refuse(constant: str) -> None:

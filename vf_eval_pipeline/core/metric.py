@@ -15,6 +15,7 @@ import msgspec
 from vf_eval_pipeline.core.canonical import canonical, utf8
 from vf_eval_pipeline.core.errors import DefinitionError, EvalError, describe
 from vf_eval_pipeline.core.factory import factory
+from vf_eval_pipeline.core.jsonio import checked_json, decode
 from vf_eval_pipeline.core.record import MetricResult, Record, Severity
 from vf_eval_pipeline.core.usage import Usage
 
@@ -120,6 +121,14 @@ class Metric:
         return f"{self.name}#{blake2b(utf8(config), digest_size=4).hexdigest()}"
 
     @cached_property
+    def measure_key(self) -> str:
+        """Like `key`, without the thresholds: what tells one measurement from another."""
+        options = dict(self.options)
+        if self.floor:
+            options["judge"] = {**options["judge"], "threshold": None}
+        return f"{self.name}#{blake2b(utf8(canonical([options, self.version])), digest_size=4).hexdigest()}"
+
+    @cached_property
     def is_async(self) -> bool:
         return is_async(self.measure)
 
@@ -139,7 +148,7 @@ class Metric:
         """Applies the verdict rule to what `measure` returned, whatever that is."""
         if measured is True:
             return self._plain_pass
-        score = measured if type(measured) is Score and _is_plain(measured) else as_score(measured)
+        score = measured if type(measured) is Score and not self.custom and _is_plain(measured) else as_score(measured)
         value, passed, why = score.value, score.passed, score.explanation
         if value is None:
             passed = False if score.errored else None
@@ -165,12 +174,10 @@ class Metric:
             score.usage,
         )
 
-    def crashed(self, error: BaseException) -> MetricResult:
-        return self.result(Score.error(describe(error)))
 
-    def blame(self, record: Record, crash: MetricResult) -> None:
-        """A metric that raised puts its record in error, whatever its severity."""
-        record.completed, record.error = False, record.error or f"{self.name} raised {crash.explanation}"
+def crashed(error: BaseException) -> Score:
+    """What is measured by a metric that raised."""
+    return Score.error(describe(error))
 
 
 def is_number(value: Any) -> bool:
@@ -219,7 +226,11 @@ def _checked(score: Score) -> Score:
     try:
         usage = None if score.usage is None else Usage.of(score.usage)
     except (EvalError, TypeError) as error:
-        return Score.error(f"The metric's usage cannot be read: {describe(error)}", evidence)
+        return Score.error(f"The metric's usage cannot be read: {describe(error)}")
+    try:
+        evidence = evidence and decode(checked_json(evidence, "metric's evidence"))
+    except Exception as error:
+        return Score.error(describe(error), None, usage)
     if score.errored or score.skipped:
         return Score(None, None, why, evidence, usage, skipped=not score.errored, errored=bool(score.errored))
     if not (passed is None or isinstance(passed, bool)):

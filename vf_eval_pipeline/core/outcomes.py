@@ -6,12 +6,12 @@ from typing import Protocol
 
 import msgspec
 
-from vf_eval_pipeline.core.record import Example, MetricResult, Record, content_hash_of
+from vf_eval_pipeline.core.record import Example, MetricResult, Record, case_hash_of
 
 
 class Outcome(msgspec.Struct, gc=False):
     example_id: str
-    content_hash: str
+    content_hash: str  # Of its input and reference.
     records: int
     passed: int
     errors: int
@@ -71,5 +71,5 @@ class RecordsInMemory:
 
     @cached_property
     def _by_example(self) -> list[tuple[Record, str]]:
-        known = {example.id: (n, content_hash_of(example)) for n, example in enumerate(self.examples)}
+        known = {example.id: (n, case_hash_of(example)) for n, example in enumerate(self.examples)}
         return [(r, known[r.example_id][1]) for r in sorted(self._records, key=lambda r: known[r.example_id])]

@@ -161,6 +161,6 @@ def content_hash(input_json: str, reference_json: str = "", metadata_json: str =
     return blake2b(utf8(f"{input_json}\n{reference_json}\n{metadata_json}"), digest_size=8).hexdigest()
 
 
-def content_hash_of(example: Example) -> str:
-    reference = "" if example.reference is UNSET else canonical(example.reference)
-    return content_hash(canonical(example.input), reference, canonical(example.metadata))
+def case_hash_of(example: Example) -> str:
+    """Of the input and the reference. Two runs of an example can be paired while it stays the same."""
+    return content_hash(canonical(example.input), "" if example.reference is UNSET else canonical(example.reference))

@@ -1,7 +1,8 @@
 """A summarized run, as programs see it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from vf_eval_pipeline.core.outcomes import Outcome, RecordsInMemory, RecordSourc
 from vf_eval_pipeline.core.record import Record, TargetKind, WireStruct
 from vf_eval_pipeline.core.run import DatasetInfo, Run, Status
 from vf_eval_pipeline.core.summary import FailedExample, GateFailure, Summary
-from vf_eval_pipeline.core.text import count, percent, preview
+from vf_eval_pipeline.core.text import count, percent, preview, quoted
 from vf_eval_pipeline.core.usage import UsageTotal
 
 if TYPE_CHECKING:
@@ -37,6 +38,14 @@ class ExportResult(WireStruct):
     error: str | None = None
 
 
+class Verdict(WireStruct):
+    """Whether a run passes. It is decided once and stored, and every front end shows it."""
+
+    problems: list[str]  # Why the run fails; empty when it passes.
+    comparison: str | None = None  # The stored comparison behind it.
+    decided: bool = True  # False while the run has been held only against its gates, and is yet to be compared.
+
+
 class _WireReport(WireStruct):
     run_id: str
     definition_id: str
@@ -50,6 +59,7 @@ class _WireReport(WireStruct):
     records: list[Wire] = msgspec.field(default_factory=list)
     metadata: Wire = msgspec.field(default_factory=dict)
     exports: list[ExportResult] = msgspec.field(default_factory=list)
+    verdict: Verdict | None = None
 
 
 @dataclass(repr=False, eq=False)
@@ -66,7 +76,8 @@ class Report:
     metadata: Wire = field(default_factory=dict)
     exports: list[ExportResult] = field(default_factory=list)
     run: Run | None = None  # Only a report from the store has one.
-    comparison: Any = None  # From `run_eval`, if there was a baseline: what `compare_to_baseline` gives.
+    verdict: Verdict | None = None  # Another tool's report has none, so its gates decide.
+    read_comparison: Callable[[], Any] | None = None
     records: LazyList[Record] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -87,6 +98,8 @@ class Report:
             "assembled": run.assembled,
             "origin": run.origin != "fresh" and run.origin,
             "sourceRunIds": run.sources,
+            "launches": run.launches if len(run.launches) > 1 else None,
+            "notes": run.notes,
             "minPassRate": run.min_pass_rate,
         }
         metadata = {key: value for key, value in notes.items() if value or isinstance(value, float)}
@@ -114,7 +127,7 @@ class Report:
             summary.usage_coverage = UsageTotal().add(record.usage for record in records).coverage() or None
         source = RecordsInMemory(records)
         report = cls(*identity, head.started_at, head.ended_at, summary, source, head.metadata, head.exports)
-        report.records = LazyList(len(records), source.batches)
+        report.records, report.verdict = LazyList(len(records), source.batches), head.verdict
         return report
 
     @property
@@ -125,26 +138,53 @@ class Report:
     @property
     def unmeasured(self) -> list[str]:
         """Why the run is no evidence, whatever failures are tolerated."""
-        live = self.run is not None and "endpoint" in self.run.fingerprint.settings
+        live = self.run is not None and self.run.live
         return [
             f"The {row.severity} {row.title} was skipped on every record, so it checked nothing."
             for row in self.summary.unmeasured_gates
         ] + ["No live case passed."] * (live and not self.summary.passed)
 
     @property
+    def under_floor(self) -> list[str]:
+        """That the pass rate is under the eval's `min_pass_rate`, if it is."""
+        rate, floor = self.summary.pass_rate, self.metadata.get("minPassRate")
+        return [f"The pass rate, {percent(rate)}, is under {percent(floor)}."] if floor and rate < floor - 1e-9 else []
+
+    @property
+    def gate_problems(self) -> list[str]:
+        """Why the run fails its gates, whatever a baseline says."""
+        summary = self.summary
+        strict = summary.failed and self.metadata.get("minPassRate") is None
+        failed = [f"{summary.failed:,} of {count(summary.records, 'record')} failed."] if strict else []
+        return failed + self.under_floor + self.unmeasured
+
+    @property
     def problems(self) -> list[str]:
-        """Why the run fails its gates; empty when it passes."""
-        summary, floor = self.summary, self.metadata.get("minPassRate")
-        found = self.unmeasured
-        if floor is None and summary.failed:
-            found.insert(0, f"{summary.failed:,} of {count(summary.records, 'record')} failed.")
-        elif floor is not None and summary.pass_rate < floor - 1e-9:
-            found.insert(0, f"The pass rate, {percent(summary.pass_rate)}, is under {percent(floor)}.")
-        return found
+        """Why the run fails; empty when it passes."""
+        return self.verdict.problems if self.verdict else self.gate_problems
+
+    @cached_property
+    def comparison(self) -> Any:
+        """The comparison with the baseline, with `verdict` and `regressed`; None if there was none."""
+        return self.read_comparison() if self.read_comparison else None
 
     @property
     def passed(self) -> bool:
+        """True exactly when the same command exits with 0."""
         return not self.problems
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError with the reasons and the first failures, unless the run passed.
+
+        def test_support():
+            run_eval("support", fail_on="regression").assert_passed()
+        """
+        __tracebackhide__ = True
+        if self.problems:
+            new = set(self.comparison.new_failed_examples) if self.comparison else set()
+            failed = (record for record in self.failed_records() if not new or record.example_id in new)
+            lines = [f"  {r.id}: {preview(r.reason or '', 200)} Output: {quoted(r.text)}" for r in islice(failed, 5)]
+            raise AssertionError("\n".join([f"{self.eval_id} failed ({self.run_id}).", *self.problems, *lines]))
 
     @property
     def status(self) -> Status:
@@ -159,7 +199,12 @@ class Report:
 
     def header(self, kind: str = "eval-report") -> Wire:
         """The wire form without `summary` and `records`."""
-        optional = {"dataset": self.dataset, "metadata": self.metadata, "exports": self.exports}
+        optional = {
+            "dataset": self.dataset,
+            "metadata": self.metadata,
+            "exports": self.exports,
+            "verdict": self.verdict,
+        }
         return {
             "kind": kind,
             "schemaVersion": SCHEMA_VERSION,

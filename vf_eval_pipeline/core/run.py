@@ -11,9 +11,13 @@ from vf_eval_pipeline.core.record import TargetKind, WireStruct
 from vf_eval_pipeline.core.selection import Selection
 
 Status = Literal["passed", "failed"]
-Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confirmation"]
+Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confirmation"]  # Where its outputs are from.
+# What a run is for: the eval's own state, one side of a comparison, further calls for its parent's verdict, its
+# parent's outputs under other metrics, or some partitions that a later run will take over.
+Role = Literal["main", "candidate", "follow-up", "rescore", "partial"]
 
-RUN_ID_LENGTH = 43  # A run that is part of a suite or of a model comparison adds a suffix.
+Dependencies = dict[tuple[str, str], str]  # A digest for each kind and name of thing that was used.
+FORMAT_1_FILE = "project file"  # The only kind that a run of format 1 has.
 
 
 def new_run_id(when: datetime | None = None, unique: bytes | None = None) -> str:
@@ -33,7 +37,7 @@ class Fingerprint(WireStruct):
     """Everything but the example that decides an output. One summary has one fingerprint."""
 
     target: str
-    code: str  # A digest of the project's code; the store keeps the digest of each file behind it.
+    code: str  # A digest of all that the target used; the table `dependencies` has each part.
     model: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -61,9 +65,18 @@ class Run(WireStruct):
     provenance: Wire
     launched_by: str  # cli, python, dagster or studio.
     launch_id: str | None = None  # The Dagster run behind it.
+    role: Role = "main"
+    variant: str | None = None  # What was tried in place of the eval's own settings, such as another model.
+    suite_id: str | None = None  # The suite or comparison that it is part of.
+    parent_run_id: str | None = None
+    request: Wire = field(default_factory=dict)  # The options that the command was given.
+    report_dir: str | None = None
     selection: Selection = field(default_factory=Selection)
     origin: Origin = "fresh"
     sources: list[str] = field(default_factory=list)  # Runs whose executions it takes over.
+    launches: list[str] = field(default_factory=list)  # When each launch began whose calls it holds.
+    metrics: dict[str, str] = field(default_factory=dict)  # How it was scored: a version for each metric's key.
+    notes: list[str] = field(default_factory=list)  # What a reader of its figures should know.
     assembled: bool = False
     continued_as: str | None = None  # Resuming after a change went on under this id.
     min_pass_rate: float | None = None
@@ -84,6 +97,11 @@ class Run(WireStruct):
         return bool(self.selection)
 
     @property
-    def whole(self) -> bool:
-        """Only a whole run may become a baseline without being chosen."""
-        return not self.filtered and not self.assembled
+    def live(self) -> bool:
+        """Whether its calls go to a deployed service."""
+        return "endpoint" in self.fingerprint.settings
+
+    @property
+    def counts(self) -> bool:
+        """Whether it speaks for its eval and variant. Only such runs are in trends, baselines, checks and alerts."""
+        return self.role == "main" and not self.filtered

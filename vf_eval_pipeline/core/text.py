@@ -50,5 +50,9 @@ def points(change: float | None) -> str:
     return ("+" if change > 0 else "-") + (f"{size:.1f}" if size >= 0.1 else f"{size:.1g}")
 
 
+def epoch_ms(iso: str) -> int:
+    return round(datetime.fromisoformat(iso).timestamp() * 1000)
+
+
 def iso_now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,7 +1,9 @@
 """Tokens and money spent by a call."""
 
-import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import msgspec
@@ -52,6 +54,17 @@ class Usage(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=
                 return amount
         return self.provider_cost_usd
 
+    @property
+    def spent_tokens(self) -> Amount:
+        """The total, or else whichever side was reported."""
+        sides = [amount for amount in (self.input_tokens, self.output_tokens) if amount is not None]
+        return self.tokens if self.tokens is not None else sum(sides) if sides else None
+
+    @property
+    def spent_usd(self) -> Amount:
+        """The reported cost, or else the estimate."""
+        return self.estimated_cost_usd if self.cost is None else self.cost
+
     @classmethod
     def of(cls, given: "Usage | Mapping[str, Any] | None") -> "Usage":
         """Takes our names in either case style, or a provider's usage object. Other keys are ignored."""
@@ -60,17 +73,28 @@ class Usage(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=
         if not isinstance(given, Usage):
             items = given.items() if isinstance(given, Mapping) else vars(given).items()
             given = cls(**{_SPELLINGS[key]: value for key, value in items if key in _SPELLINGS})
+        plain: dict[str, Any] = {}
         for name, value in zip(cls.__struct_fields__, msgspec.structs.astuple(given), strict=True):
             if value is None:
                 continue
             if states := _STATES.get(name):
                 if value not in states:
                     raise EvalError(f"usage.{name} is {value!r}; it must be one of {', '.join(states)}.")
-            elif isinstance(value, bool | str) or not 0 <= value < math.inf:
-                raise EvalError(f"usage.{name} is {value!r}; it must be a number, zero or more.")
-        return given
+            elif type(value) not in (int, float) or not 0 <= value < _LARGEST:
+                plain[name] = _amount(name, value)
+        return msgspec.structs.replace(given, **plain) if plain else given
 
 
+def _amount(name: str, value: Any) -> int | float:
+    """A Decimal, a Fraction or a NumPy number as Python's own, which is what can be stored and summed."""
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if 0 <= float(value) < _LARGEST:
+                return int(value) if isinstance(value, Integral) else float(value)
+    raise EvalError(f"usage.{name} is {value!r:.80}; it must be a number, zero or more.")
+
+
+_LARGEST = 2**62
 NO_USAGE = Usage()
 WIRE_NAMES = dict(zip(Usage.__struct_fields__, Usage.__struct_encode_fields__, strict=True))
 _STATES = {

@@ -24,6 +24,10 @@ class Throttle:
             self._next_turn = due + self.interval_s
         return due
 
+    def wait_s(self) -> float:
+        """How long it is until the next turn."""
+        return self._next_turn - time.monotonic()
+
     def enter(self) -> bool:
         """Whether there is room for a request. If so, `leave` must follow it."""
         with self._lock:

@@ -6,10 +6,11 @@ from typing import Any, cast
 import dagster as dg
 
 from vf_eval_pipeline.core.names import job_name, slug
-from vf_eval_pipeline.orchestration import bodies, findings
+from vf_eval_pipeline.orchestration import steps
+from vf_eval_pipeline.orchestration.binding import Step
+from vf_eval_pipeline.orchestration.location import EvalSpec
 from vf_eval_pipeline.orchestration.options import RESOURCE
-from vf_eval_pipeline.orchestration.spec import EvalSpec
-from vf_eval_pipeline.orchestration.step import Step, as_failure
+from vf_eval_pipeline.orchestration.running import as_failure
 from vf_eval_pipeline.orchestration.tags import EVAL_TAG
 from vf_eval_pipeline.project.discovery import LoadFailure
 from vf_eval_pipeline.reports import markdown
@@ -63,9 +64,7 @@ def eval_assets(spec: EvalSpec, dataset_deps: Sequence[Any]) -> list[dg.AssetsDe
                 for name, text in _CHECKS.get(stage, {}).items()
             ],
         )
-        assets.append(
-            cast(dg.AssetsDefinition, declare(_compute(spec, getattr(findings if number > 3 else bodies, stage))))
-        )
+        assets.append(cast(dg.AssetsDefinition, declare(_compute(spec, getattr(steps, stage)))))
     return assets
 
 
@@ -82,7 +81,7 @@ def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
         out=dg.Out(dg.Nothing),
         required_resource_keys={RESOURCE},
     )
-    score = declare(_compute(spec, bodies.scores))
+    score = declare(_compute(spec, steps.scores))
 
     @dg.graph_asset(**shown, ins={"executions": dg.AssetIn(spec.key("executions"), dagster_type=dg.Nothing)})
     def scores(executions):  # type: ignore[no-untyped-def]
@@ -94,7 +93,7 @@ def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
 def _compute(spec: EvalSpec, body: Callable[[Step], Iterator[Any]]) -> Callable[..., Any]:
     def compute(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]
         with as_failure():
-            yield from body(Step(spec, context, getattr(context.resources, RESOURCE)))
+            yield from body(Step(spec, context))
 
     return compute
 

@@ -12,14 +12,15 @@ from vf_eval_pipeline.core.errors import DefinitionError, describe, suggest
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.net.endpoint import check_url
+from vf_eval_pipeline.orchestration.alert_sensor import regression_alerts
 from vf_eval_pipeline.orchestration.assets import broken_asset, eval_assets, eval_job
-from vf_eval_pipeline.orchestration.launcher import all_evals, launcher
+from vf_eval_pipeline.orchestration.launcher import launcher
+from vf_eval_pipeline.orchestration.location import EvalSpec, Location
 from vf_eval_pipeline.orchestration.options import RESOURCE, Options
 from vf_eval_pipeline.orchestration.outside import outside_runs
 from vf_eval_pipeline.orchestration.settings import DagsterSettings
-from vf_eval_pipeline.orchestration.spec import EvalSpec, Site
+from vf_eval_pipeline.orchestration.suite import all_evals
 from vf_eval_pipeline.orchestration.triggers import dataset_changes, nightly
-from vf_eval_pipeline.orchestration.watch import regression_alerts
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import LoadFailure
 
@@ -37,12 +38,14 @@ def build_definitions(
     `dataset_deps` maps an eval's id to the assets that its dataset is made from.
     """
     loaded = Project(project)
-    site = Site(loaded, loaded.settings.section("dagster", DagsterSettings), os.fspath(store) if store else None)
-    site.nightly()
-    if webhook := site.settings.webhook:
+    location = Location(
+        loaded, loaded.settings.section("dagster", DagsterSettings), os.fspath(store) if store else None
+    )
+    location.nightly()
+    if webhook := location.settings.webhook:
         remember(webhook.partition("://")[2].partition("/")[2])  # Its path is its password.
         check_url(webhook, "The alerts' webhook")
-    specs, failures = _specs(site)
+    specs, failures = _specs(location)
     deps = {slug(eval_id): upstream for eval_id, upstream in (dataset_deps or {}).items()}
     for name in deps.keys() - specs.keys() - failures.keys():
         raise DefinitionError(f'dataset_deps names "{name}", which is no eval. {suggest(name, specs)}')
@@ -59,15 +62,15 @@ def build_definitions(
             assets.append(broken_asset(failure, name))
             jobs[name] = eval_job(name, assets[-1:], f"This eval cannot be loaded. {failure.message}")
         # A broken eval keeps its schedule, so that its night fails aloud.
-        times = {name: specs[name].nightly if name in specs else site.nightly() for name in jobs}
+        times = {name: specs[name].nightly if name in specs else location.nightly() for name in jobs}
         return dg.Definitions(
             assets=assets,
-            jobs=[*jobs.values(), all_evals(specs, failures)],
-            schedules=[nightly(site, name, jobs[name], when) for name, when in times.items() if when],
+            jobs=[*jobs.values(), all_evals(location, specs)],
+            schedules=[nightly(location, name, jobs[name], when) for name, when in times.items() if when],
             sensors=[
-                *([launcher(specs, jobs), dataset_changes(site, specs, jobs)] if jobs else []),
-                outside_runs(site, specs),
-                regression_alerts(site),
+                *([launcher(specs, jobs), dataset_changes(location, specs, jobs)] if jobs else []),
+                outside_runs(location, specs),
+                regression_alerts(location),
             ],
             resources={RESOURCE: Options()},
         )
@@ -78,13 +81,13 @@ def code_location() -> dg.Definitions:
     return dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))
 
 
-def _specs(site: Site) -> tuple[dict[str, EvalSpec], dict[str, LoadFailure]]:
+def _specs(location: Location) -> tuple[dict[str, EvalSpec], dict[str, LoadFailure]]:
     """By slug. Two evals with one slug both count as broken."""
-    found = site.project.discover()
+    found = location.project.discover()
     failures = {slug(failure.eval_id): failure for failure in found.failures}
     specs: dict[str, EvalSpec] = {}
     for definition in found.evals:
-        spec, path = EvalSpec(site, definition), str(definition.source_path)
+        spec, path = EvalSpec(location, definition), str(definition.source_path)
         if other := specs.pop(spec.slug, None):
             message = (
                 f"{other.definition.source_path} and {path} would both be named {spec.slug} in Dagster. "

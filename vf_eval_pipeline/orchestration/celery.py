@@ -1,21 +1,24 @@
 """Dagster's Celery launcher, able to tell that a worker's machine is gone."""
 
+from typing import Any
+
 from dagster import DagsterRun
-from dagster._core.launcher import CheckRunHealthResult, WorkerStatus
 from dagster_celery.launcher import CeleryRunLauncher
-from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
+
+from vf_eval_pipeline.orchestration.unofficial import launcher_internals
 
 _ASKS, _PATIENCE_S = 3, 3
+CheckRunHealthResult, WorkerStatus, TASK_TAG = launcher_internals()
 
 
 class WatchfulCeleryRunLauncher(CeleryRunLauncher):
     """Its base trusts a task's last reported state, which stays STARTED for ever when the whole worker dies."""
 
-    def check_run_worker_health(self, run: DagsterRun) -> CheckRunHealthResult:
+    def check_run_worker_health(self, run: DagsterRun) -> Any:
         health = super().check_run_worker_health(run)
         if health.status != WorkerStatus.RUNNING:
             return health
-        task_id = run.tags[DAGSTER_CELERY_TASK_ID_TAG]
+        task_id = run.tags[TASK_TAG]
         worker = self.celery.AsyncResult(task_id).info["hostname"]
         ask = self.celery.control.inspect([worker], timeout=_PATIENCE_S, limit=1)
         if any(task_id in (ask.query_task(task_id) or {}).get(worker, ()) for _ in range(_ASKS)):

@@ -1,6 +1,6 @@
 """What a materialization shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +9,23 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.core.run import DatasetInfo, Run
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.reports import facts, markdown
+from vf_eval_pipeline.engine.plan import Plan
+from vf_eval_pipeline.orchestration import unofficial
+from vf_eval_pipeline.orchestration.location import EvalSpec
+from vf_eval_pipeline.reports import changes, facts, markdown
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.store.reading import scan
-from vf_eval_pipeline.store.records import Mask, RunRows
+from vf_eval_pipeline.store.records import WHOLE, RunRows
+from vf_eval_pipeline.store.sets import ExampleSet
 from vf_eval_pipeline.store.tables import EXECUTIONS, VERDICTS
 
 Metadata = dict[str, Any]
 
 OWN_MODEL = "(the target's own)"
 
+_NO_BASELINE = "There is no earlier run to compare with."
 _FAILURES_SHOWN = 50
 _PREVIEW = 400
 
@@ -48,6 +53,32 @@ def of_run(store: Store, run: Run) -> Metadata:
     return {"run_id": run.run_id, "model": model, **origin(store, run.provenance, run.dataset.hash)}
 
 
+def of_dataset(info: DatasetInfo) -> Metadata:
+    return {"examples": info.examples, "dagster/row_count": info.examples, "source": info.path or info.kind}
+
+
+def by_partition(spec: EvalSpec, plan: Plan, stage: str, keys: Sequence[str]) -> dict[str, Metadata]:
+    """Of `executions` or `scores`. `keys` has the partition of each example."""
+    previews = _output_previews(plan.rows, keys, plan.wanted) if spec.partitioning.rule == "example" else {}
+    return (_of_executions if stage == "executions" else _of_scores)(plan.rows, keys, plan.wanted, previews)
+
+
+def partition_events(
+    instance: dg.DagsterInstance, spec: EvalSpec, plan: Plan, stage: str, described: dict[str, Metadata]
+) -> Iterator[dg.AssetMaterialization]:
+    keys, shared = spec.partitioning.keys, of_run(plan.store, plan.run)
+    if plan.part == WHOLE and not plan.run.filtered and isinstance(spec.partitioning.rule, int):
+        described = {key: described.get(key, {"records": 0}) for key in keys}
+    return unofficial.materializations(
+        instance,
+        spec.key(stage),
+        {key: described[key] | shared for key in keys if key in described},
+        version=plan.run.run_id,
+        code_version=spec.code_versions[stage],
+        upstream=spec.key("dataset" if stage == "executions" else "executions"),
+    )
+
+
 @dataclass
 class _Calls:
     calls: int = 0
@@ -58,12 +89,13 @@ class _Calls:
     error: str | None = None
 
 
-def of_executions(rows: RunRows, keys: Sequence[str], wanted: Mask, outputs: dict[str, str]) -> dict[str, Metadata]:
-    """By partition."""
+def _of_executions(
+    rows: RunRows, keys: Sequence[str], wanted: ExampleSet, outputs: dict[str, str]
+) -> dict[str, Metadata]:
     tallies: dict[str, _Calls] = {}
     columns = ["position", "completed", "error", "duration_ms", "total_tokens", "cost_usd"]
     for position, completed, error, milliseconds, tokens, cost in scan(rows.files, rows.paths(EXECUTIONS), columns):
-        if wanted[position]:
+        if position in wanted:
             tally = tallies.get(keys[position]) or tallies.setdefault(keys[position], _Calls())
             tally.calls += 1
             tally.milliseconds += milliseconds
@@ -90,23 +122,21 @@ def of_executions(rows: RunRows, keys: Sequence[str], wanted: Mask, outputs: dic
     }
 
 
-def output_previews(rows: RunRows, keys: Sequence[str], wanted: Mask) -> dict[str, str]:
+def _output_previews(rows: RunRows, keys: Sequence[str], wanted: ExampleSet) -> dict[str, str]:
     """The start of each partition's output, where a partition is one example."""
     previews: dict[str, str] = {}
-    outputs = rows.ordered(EXECUTIONS, "repetition", "output_text")
-    for position, key in enumerate(keys):
-        if wanted[position] and (calls := outputs.take(position, position + 1)):
-            previews[key] = preview(calls[0][2], _PREVIEW)
+    for position, text in scan(rows.files, rows.paths(EXECUTIONS), ["position", "output_text"]):
+        if position in wanted and keys[position] not in previews:
+            previews[keys[position]] = preview(text, _PREVIEW)
     return previews
 
 
-def of_scores(rows: RunRows, keys: Sequence[str], wanted: Mask, outputs: dict[str, str]) -> dict[str, Metadata]:
-    """By partition."""
+def _of_scores(rows: RunRows, keys: Sequence[str], wanted: ExampleSet, outputs: dict[str, str]) -> dict[str, Metadata]:
     records: dict[str, int] = {}
     failed: dict[str, int] = {}
     reasons: dict[str, str] = {}
     for position, reason, name in scan(rows.files, rows.paths(VERDICTS), ["position", "reason", "example_id"]):
-        if wanted[position]:
+        if position in wanted:
             key = keys[position]
             records[key] = records.get(key, 0) + 1
             if reason is not None:
@@ -172,9 +202,60 @@ def of_summary(store: Store, report: Report) -> Metadata:
 def summary_checks(report: Report) -> list[dg.AssetCheckResult]:
     summary = report.summary
     complete = f"{count(summary.records, 'record')}, all with one fingerprint."
-    gates = " ".join(map(markdown.text, report.problems)) or facts.headline(summary)
+    gates = " ".join(map(markdown.text, report.gate_problems)) or facts.headline(summary)
     numbers: Metadata = {"pass_rate": float(summary.pass_rate), "failed": summary.failed, "run_id": report.run_id}
     return [
         dg.AssetCheckResult(passed=True, check_name="complete", description=complete),
-        dg.AssetCheckResult(passed=report.passed, check_name="gates", description=gates, metadata=numbers),
+        dg.AssetCheckResult(passed=not report.gate_problems, check_name="gates", description=gates, metadata=numbers),
     ]
+
+
+def of_comparison(store: Store, report: Report) -> Metadata:
+    assert report.run is not None
+    if (compared := report.comparison) is None:
+        return {"verdict": _NO_BASELINE, **of_run(store, report.run)}
+    return {
+        "verdict": compared.verdict,
+        "rule": f"{compared.rule} ({compared.rule_reason})",
+        "baseline_run_id": compared.baseline_run_id,
+        "pass_rate_delta": float(compared.pass_rate_delta),
+        "p_value": compared.paired.p_value,
+        "newly_failing": len(compared.new_failed_examples),
+        "fixed": len(compared.fixed_examples),
+        "comparison": dg.MetadataValue.md(changes.section(compared)),
+        **of_run(store, report.run),
+    }
+
+
+def regression_check(report: Report) -> dg.AssetCheckResult:
+    compared = report.comparison
+    said = [changes.VERDICTS[compared.verdict] + ".", *compared.reasons[:3]] if compared else [_NO_BASELINE]
+    return dg.AssetCheckResult(
+        passed=not (compared and compared.fails),
+        check_name="no_regression",
+        description=markdown.text(" ".join(said), 1000),
+        metadata={"run_id": report.run_id},
+    )
+
+
+def of_exports(store: Store, report: Report, paths: dict[str, str]) -> Metadata:
+    assert report.run is not None
+    entries: Metadata = {name: dg.MetadataValue.path(path) for name, path in paths.items()}
+    for export in report.exports:
+        url = export.receipt and export.receipt.url
+        outcome = "sent" if export.ok else f"failed: {export.error}"
+        entries[f"export {export.exporter_id}"] = dg.MetadataValue.url(url) if url else outcome
+    return entries | of_run(store, report.run)
+
+
+def verdict_events(instance: dg.DagsterInstance, spec: EvalSpec, store: Store, report: Report) -> Iterator[Any]:
+    """`summary` and `comparison` with their checks, for a run that was made outside the eval's job."""
+    shown = [("summary", "scores", of_summary(store, report), summary_checks(report))]
+    if report.comparison:
+        shown.append(("comparison", "summary", of_comparison(store, report), [regression_check(report)]))
+    for stage, upstream, entries, checks in shown:
+        key = spec.key(stage)
+        yield from unofficial.materializations(
+            instance, key, {None: entries}, version=report.run_id, upstream=spec.key(upstream)
+        )
+        yield from (unofficial.check_event(key, check) for check in checks)

@@ -58,5 +58,5 @@ class Partitioning:
         """The key of each stored example. One that is new since loading may have a key that `keys` lacks."""
         if isinstance(self.rule, int):
             keys, buckets = self.keys, self.rule
-            return [keys[zlib.crc32(name.encode()) % buckets] for (name,) in examples.column("example_id")]
+            return [keys[zlib.crc32(name.encode()) % buckets] for name in examples.ids()]
         return self._keys(examples)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from vf_eval_pipeline.project.settings import Section
+from vf_eval_pipeline.settings import Section
 
 
 class DagsterSettings(Section):

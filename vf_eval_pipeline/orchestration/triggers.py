@@ -9,11 +9,11 @@ import msgspec
 
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.names import job_name
-from vf_eval_pipeline.orchestration.spec import UNREADABLE, EvalSpec, Site, dataset_files, examples_version
+from vf_eval_pipeline.orchestration.location import UNREADABLE, EvalSpec, Location, dataset_files, examples_version
 from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
 
 
-def nightly(site: Site, name: str, job: Any, when: tuple[str, str]) -> dg.ScheduleDefinition:
+def nightly(location: Location, name: str, job: Any, when: tuple[str, str]) -> dg.ScheduleDefinition:
     """Each eval has its own schedule and its own run, so that none can stop another."""
     return dg.ScheduleDefinition(
         name=f"nightly_{name}",
@@ -21,7 +21,7 @@ def nightly(site: Site, name: str, job: Any, when: tuple[str, str]) -> dg.Schedu
         cron_schedule=when[0],
         execution_timezone=when[1],
         tags={NIGHTLY_TAG: "true"},
-        default_status=dg.DefaultScheduleStatus("RUNNING" if site.settings.nightly else "STOPPED"),
+        default_status=dg.DefaultScheduleStatus("RUNNING" if location.settings.nightly else "STOPPED"),
     )
 
 
@@ -33,17 +33,17 @@ class _Seen(msgspec.Struct, array_like=True):
 
 def _stamp(spec: EvalSpec) -> str:
     with suppress(OSError):
-        found = [path.stat() for path in dataset_files(spec.definition, spec.site.project.root)]
+        found = [path.stat() for path in dataset_files(spec.definition, spec.location.project.root)]
         return " ".join(f"{file.st_size}:{file.st_mtime_ns}" for file in found) or spec.code_versions["dataset"]
     return UNREADABLE
 
 
-def dataset_changes(site: Site, specs: Mapping[str, EvalSpec], jobs: Mapping[str, Any]) -> dg.SensorDefinition:
+def dataset_changes(location: Location, specs: Mapping[str, EvalSpec], jobs: Mapping[str, Any]) -> dg.SensorDefinition:
     @dg.sensor(
         name="dataset_changes",
         jobs=list(jobs.values()),
-        minimum_interval_seconds=site.settings.sensor_interval_s,
-        default_status=dg.DefaultSensorStatus("RUNNING" if site.settings.on_dataset_change else "STOPPED"),
+        minimum_interval_seconds=location.settings.sensor_interval_s,
+        default_status=dg.DefaultSensorStatus("RUNNING" if location.settings.on_dataset_change else "STOPPED"),
         description="Runs an eval when an example of its dataset is added, edited or removed.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -53,7 +53,7 @@ def dataset_changes(site: Site, specs: Mapping[str, EvalSpec], jobs: Mapping[str
             before, stamp = seen.get(name), _stamp(spec)
             if before and before.files == stamp:
                 continue
-            seen[name] = now = _Seen(stamp, examples_version(spec.definition, site.project.root))
+            seen[name] = now = _Seen(stamp, examples_version(spec.definition, location.project.root))
             if before:
                 now.changes = before.changes + (now.version != before.version)
                 if now.changes != before.changes:

@@ -20,7 +20,7 @@ from vf_eval_pipeline.platforms import langfuse_pull, sending
 from vf_eval_pipeline.platforms.context import ExportContext
 from vf_eval_pipeline.platforms.pulled import Pulled
 from vf_eval_pipeline.platforms.sending import answer, array, batched, digest
-from vf_eval_pipeline.store.catalog import epoch_ms
+from vf_eval_pipeline.core.text import epoch_ms
 
 logger = logging.getLogger(__name__)
 

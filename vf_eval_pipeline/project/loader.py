@@ -8,12 +8,16 @@ module, and only where nothing installed has that name.
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import cache_from_source, module_from_spec, spec_from_file_location
 from itertools import count
 from pathlib import Path
 from types import ModuleType
+
+from vf_eval_pipeline.fingerprint.places import file_of
+from vf_eval_pipeline.fingerprint.watching import Read, Watch, watched
 
 _numbers = count(1)
 _loading = threading.RLock()
@@ -37,6 +41,8 @@ class FileLoader(MetaPathFinder):
         self._started: dict[Path, tuple[bytes, ModuleType]] = {}
         self.modules: dict[Path, ModuleType] = {}  # In the order in which they finished loading.
         self.aliases: dict[str, Path] = {}
+        self.watch = Watch()  # What loading has read.
+        self._imported: set[str] = set()  # The user's other modules, which loading has imported.
         sys.modules[self._package] = package = ModuleType(self._package)
         package.__path__ = [str(root)]
 
@@ -57,6 +63,17 @@ class FileLoader(MetaPathFinder):
         for name in self.aliases:
             sys.modules.pop(name, None)
         self.aliases.clear()
+        while self._imported:
+            sys.modules.pop(self._imported.pop(), None)
+
+    def is_stale(self) -> bool:
+        """Whether a file or a variable that loading read has changed since."""
+        changed = [read for read, state in list(self.watch.reads.items()) if read.state() != state]
+        for read in changed:
+            if read.kind == "module":  # Cached bytecode misses an edit of the same size within one second.
+                with suppress(OSError):
+                    Path(cache_from_source(read.name)).unlink()
+        return bool(changed)
 
     def load(self, file: Path) -> ModuleType:
         """Runs the file once, and again only if its text has changed."""
@@ -65,6 +82,7 @@ class FileLoader(MetaPathFinder):
             source = file.read_bytes()
             if file in self._started and self._started[file][0] == source:
                 return self._started[file][1]
+            before = set(sys.modules)
             self._enter(file.parent)
             inside = file.is_relative_to(self._root)
             parts = file.relative_to(self._root).with_suffix("").parts if inside else (file.stem,)
@@ -74,14 +92,23 @@ class FileLoader(MetaPathFinder):
             module = sys.modules[name] = module_from_spec(spec)
             self._started[file] = (source, module)
             try:
-                # Compiled afresh: cached bytecode misses an edit of the same size within one second.
-                exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+                code = compile(source, file, "exec", dont_inherit=True)
+                self.watch.begin()
+                with watched(self.watch):
+                    exec(code, module.__dict__)
             except BaseException:
                 del self._started[file]
                 sys.modules.pop(name, None)
                 raise
+            finally:
+                self._imported |= {name for name in sys.modules.keys() - before if self._can_reload(name)}
+            self.watch.note(own := Read("module", str(file)), own.state())
             self.modules[file] = module
             return module
+
+    def _can_reload(self, name: str) -> bool:
+        file = file_of(name)
+        return bool(file and not name.startswith(self._package) and (file.endswith(".py") or Path(file).is_dir()))
 
     def _enter(self, folder: Path) -> None:
         """Two folders may each have a `_helpers.py`; a file gets the one beside it."""

@@ -1,4 +1,4 @@
-"""The project as the stages see it."""
+"""The project as the engine sees it."""
 
 import os
 from contextlib import suppress
@@ -10,12 +10,12 @@ from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, suggest
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.record import TargetKind
-from vf_eval_pipeline.project.code import CodeFiles
+from vf_eval_pipeline.fingerprint.dependencies import Origin
 from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files
 from vf_eval_pipeline.project.loader import FileLoader
 from vf_eval_pipeline.project.lookup import FOLDERS, find_target
 from vf_eval_pipeline.project.provenance import provenance
-from vf_eval_pipeline.project.settings import read_settings
+from vf_eval_pipeline.settings import read_settings
 
 if TYPE_CHECKING:
     from vf_eval_pipeline.store import Store
@@ -25,9 +25,9 @@ _IGNORED = "/.gitignore\n/store/\n/dagster/\n/evals/evalrun_*/\n"
 
 
 class Project:
-    """Its code digests and provenance are read once, so make a new one to see later edits.
+    """Its provenance is read once, so make a new one to see later edits.
 
-    Loaded files are shared within the process, unless `reload` asks to run them all again.
+    Loaded files are shared within the process until something that they read changes, or `reload` asks for them anew.
     """
 
     def __init__(self, root: str | os.PathLike[str] | None = None, *, reload: bool = False) -> None:
@@ -36,7 +36,7 @@ class Project:
             raise NotFoundError(f"The project folder {self.root} does not exist.")
         self.settings = read_settings(self.root)
         self.eval_folders = [(self.root / path).resolve() for path in self.settings.paths]
-        if reload or self.root not in _loaders:
+        if reload or self.root not in _loaders or _loaders[self.root].is_stale():
             _loaders[self.root] = FileLoader(self.root, [*self.eval_folders, *(self.root / f for f in FOLDERS)])
         self._loader = _loaders[self.root]
 
@@ -69,12 +69,11 @@ class Project:
 
     def store(self, given: "Store | str | os.PathLike[str] | None" = None) -> "Store":
         """The given store, else `VF_EVAL_STORE`, the settings', or `.veryfront/store`."""
-        from vf_eval_pipeline.store.store import DEFAULT_LOCATION, Store
+        from vf_eval_pipeline.store.store import Store
 
         if given is not None:
             return given if isinstance(given, Store) else Store(given)
-        location = os.environ.get("VF_EVAL_STORE") or self.settings.store or DEFAULT_LOCATION
-        return Store(location if "://" in location else self.root / Path(location).expanduser())
+        return Store(self.settings.store_location(self.root))
 
     def report_dir(self, run_id: str) -> Path:
         return self.root / ".veryfront" / "evals" / run_id
@@ -88,9 +87,12 @@ class Project:
     def provenance(self) -> Wire:
         return provenance(self.root, os.environ)
 
-    @cached_property
-    def _code(self) -> CodeFiles:
-        return CodeFiles(self.root, self.eval_folders, self.settings.code)
-
-    def code_of(self, definition: EvalDefinition) -> dict[str, str]:
-        return self._code.of(definition.source_path, definition.dataset.path, isinstance(definition.target, str))
+    def origin(self, *, untouched: bool) -> Origin:
+        """How the loaded code came to be. `untouched`: no program has had it in its hands since."""
+        declaring = {
+            str(file)
+            for file, module in self._loader.modules.items()
+            if file.name.endswith(".eval.py") or any(type(value) is EvalDefinition for value in vars(module).values())
+        }
+        listed = sorted(file for glob in self.settings.code for file in self.root.glob(glob) if file.is_file())
+        return Origin(self.root, self._loader.watch, declaring, untouched, listed)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.summary import Agreement, MetricSummary, Summary
-from vf_eval_pipeline.core.text import count, duration, percent
+from vf_eval_pipeline.core.text import count, duration, epoch_ms, percent
 from vf_eval_pipeline.core.usage import Usage
 
 _ROWS_SHOWN = 20
@@ -82,6 +83,10 @@ def details(report: Report) -> list[tuple[str, str]]:
         and flakes.examples < run.dataset.examples
         and count(run.dataset.examples - flakes.examples, f"{run.fingerprint.settings['barred']} case"),
         "Outputs": run and run.sources and f"{_ORIGINS[run.origin]} {_runs(run.sources)}",
+        "Launches": run
+        and len(run.launches) > 1
+        and f"{len(run.launches)}, whose calls were {_ages(report, run.launches)} old",
+        "Note": run and " ".join(run.notes),
     }
     judged = [("Agreement", agreement(row)) for row in summary.agreement]
     return [(label, text) for label, text in lines.items() if isinstance(text, str) and text] + judged
@@ -120,6 +125,18 @@ def slice_tables(summary: Summary) -> list[Table]:
 
 
 _ORIGINS = {"reuse": "reused from", "rescore": "re-scored from", "assembled": "assembled from"}
+
+
+def _ages(report: Report, launches: list[str]) -> str:
+    """How long before the run's end each launch began. A service that we cannot see may have changed meanwhile."""
+
+    def age(seconds: float) -> str:
+        size, unit = next(
+            (pair for pair in ((86_400, "day"), (3600, "hour"), (60, "minute")) if seconds >= pair[0]), (1, "second")
+        )
+        return count(int(seconds // size), unit)
+
+    return some_of([age((epoch_ms(report.ended_at) - epoch_ms(began)) / 1000) for began in launches], 6)
 
 
 def _runs(run_ids: list[str]) -> str:

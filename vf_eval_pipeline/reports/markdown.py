@@ -31,10 +31,9 @@ def document(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def render(report: Report, *sections: str, problems: Sequence[str] | None = None) -> str:
-    """`sections` go under the verdict. `problems` replaces the report's own reasons for failing."""
-    summary = report.summary
-    problems = report.problems if problems is None else problems
+def render(report: Report, *sections: str) -> str:
+    """`sections` go under the verdict."""
+    summary, problems = report.summary, report.problems
     metrics = [
         (row.title, row.severity, facts.metric_count(row), facts.metric_rate(row), facts.metric_note(row))
         for row in summary.metrics

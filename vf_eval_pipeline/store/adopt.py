@@ -1,73 +1,81 @@
 """Copying stored calls into a new run, so that every run is whole by itself."""
 
-from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterator
+from typing import Any
 
-import pyarrow as pa
-
-from vf_eval_pipeline.store.reading import scan
-from vf_eval_pipeline.store.records import Mask, RunRows
-from vf_eval_pipeline.store.tables import EXECUTIONS, INT, JUDGEMENTS, Table
+from vf_eval_pipeline.core.jsonio import decode
+from vf_eval_pipeline.store.reading import integers, rows_at, scan
+from vf_eval_pipeline.store.records import RunRows
+from vf_eval_pipeline.store.sets import CallSet, ExampleSet
+from vf_eval_pipeline.store.tables import EXECUTIONS, JUDGEMENTS, Table
 from vf_eval_pipeline.store.writing import constant, parquet_file
 
-Picks = dict[str, list[tuple[int, int]]]  # By file: each chosen row's new position, and its index in the file.
-KeepJudgement = Callable[[str, str], bool]  # Of its metric and its result.
+Picks = dict[str, list[tuple[int, int, int]]]  # By file: each chosen row's new position, repetition and index there.
+Moves = dict[int, int] | None  # From a position in the source's dataset to one in ours; None if they are the same.
 
 
 class Adoption:
     """Chooses rows first and copies later, so that a refusal leaves nothing behind."""
 
-    def __init__(self, into: RunRows, wanted: Mask) -> None:
+    def __init__(self, into: RunRows, wanted: ExampleSet) -> None:
         self._into, self._wanted = into, wanted
-        self._positions: dict[str, int] = {}
         self._picks: list[tuple[Table, Picks]] = []
-        self.have = bytearray(len(wanted) * into.run.repetitions)
+        self._have = self._no_calls()
 
-    def take(self, source: RunRows, *, errors: bool, judgements: KeepJudgement) -> int:
-        """Chooses the source's calls on examples that still read the same, where none is chosen yet."""
-        repetitions, taken = self._into.run.repetitions, bytearray(len(self.have))
+    @property
+    def missing(self) -> ExampleSet:
+        return self._have.incomplete(self._wanted)
+
+    def take(self, source: RunRows, *, given: Collection[str], errors: bool, judged_by: Collection[str]) -> int:
+        """Chooses the source's calls where none is chosen yet, and returns their number.
+
+        An output holds while its example has the same input, and the same of whatever else the target was `given`:
+        "metadata" or "reference". A judgement holds if its metric is in `judged_by` and all of the example is the same.
+        """
         calls: Picks = {}
-        for path, index, position, repetition, (completed, error) in self._rows(
-            source, EXECUTIONS, "completed", "error"
-        ):
-            slot = position * repetitions + repetition - 1
-            if not self.have[slot] and (errors or (completed and error is None)):
-                self.have[slot] = taken[slot] = 1
-                calls.setdefault(path, []).append((position, index))
+        taken, moves = self._no_calls(), self._moves(source, ["input_hash", *sorted(given)])
+        for path, place, (completed, error) in self._rows(source, EXECUTIONS, moves, "completed", "error"):
+            if not self._have.has(*place[:2]) and (errors or (completed and error is None)):
+                self._have.add(*place[:2])
+                taken.add(*place[:2])
+                calls.setdefault(path, []).append(place)
         self._picks.append((EXECUTIONS, calls))
-        if calls:
+        if calls and judged_by:
             judged: Picks = {}
-            for path, index, position, repetition, said in self._rows(source, JUDGEMENTS, "metric", "result"):
-                if taken[position * repetitions + repetition - 1] and judgements(*map(str, said)):
-                    judged.setdefault(path, []).append((position, index))
+            moves = self._moves(source, ["content_hash"])
+            for path, place, (metric, result) in self._rows(source, JUDGEMENTS, moves, "metric", "result"):
+                if taken.has(*place[:2]) and metric in judged_by and not decode(result).get("errored"):
+                    judged.setdefault(path, []).append(place)
             self._picks.append((JUDGEMENTS, judged))
-        return taken.count(1)
+        return len(taken)
 
-    def _rows(self, source: RunRows, table: Table, *more: str) -> Iterable[tuple[str, int, int, int, list[object]]]:
-        same = source.run.dataset.hash == self._into.run.dataset.hash
-        if not (same or self._positions):
-            known = self._into.examples.column("example_id", "content_hash", "position")
-            self._positions = {content + name: position for name, content, position in known}
-        columns = ["position", "repetition", "example_id", "content_hash", *more]
+    def _no_calls(self) -> CallSet:
+        return CallSet(self._into.run.dataset.examples, self._into.run.repetitions)
+
+    def _moves(self, source: RunRows, same: list[str]) -> Moves:
+        if source.run.dataset.hash == self._into.run.dataset.hash:
+            return None
+        ours = {hash(row[1:]): row[0] for row in self._into.examples.column("position", "example_id", *same)}
+        theirs = source.examples.column("position", "example_id", *same)
+        return {row[0]: ours[key] for row in theirs if (key := hash(row[1:])) in ours}
+
+    def _rows(
+        self, source: RunRows, table: Table, moves: Moves, *columns: str
+    ) -> Iterator[tuple[str, tuple[int, int, int], list[Any]]]:
         for path in source.paths(table):
-            for index, (old, repetition, name, content, *rest) in enumerate(scan(source.files, [path], columns)):
-                position = old if same else self._positions.get(content + name)
-                if position is not None and self._wanted[position] and repetition <= self._into.run.repetitions:
-                    yield path, index, position, repetition, rest
+            rows = scan(source.files, [path], ["position", "repetition", *columns])
+            for index, (old, repetition, *rest) in enumerate(rows):
+                position = old if moves is None else moves.get(old)
+                if position is not None and position in self._wanted and repetition <= self._into.run.repetitions:
+                    yield path, (position, repetition, index), rest
 
     def copy(self) -> None:
         files, run_id = self._into.files, self._into.run.run_id
         for number, (table, picks) in enumerate(self._picks):
-            for part, (path, rows) in enumerate(picks.items()):
+            for part, (path, places) in enumerate(picks.items()):
+                positions, _, indexes = zip(*sorted(places), strict=True)
+                rows = rows_at(files.table(path), indexes)
+                for name, column in (("position", integers(positions)), ("run_id", constant(run_id, len(rows)))):
+                    rows = rows.set_column(rows.schema.get_field_index(name), name, column)
                 with parquet_file(files, f"{table.name}/{run_id}/adopted-{number}-{part}.parquet", table) as append:
-                    append(_chosen(files.table(path), sorted(rows), run_id))
-
-
-def _chosen(data: pa.Table, rows: list[tuple[int, int]], run_id: str) -> pa.Table:
-    positions, indexes = (
-        pa.Array.from_buffers(INT, len(rows), [None, pa.py_buffer(array("q", c))]) for c in zip(*rows, strict=True)
-    )
-    data = data.take(indexes)
-    for name, column in (("position", positions), ("run_id", constant(run_id, len(rows)))):
-        data = data.set_column(data.schema.get_field_index(name), name, column)
-    return data
+                    append(rows)

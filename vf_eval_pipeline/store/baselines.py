@@ -1,4 +1,4 @@
-"""The run that someone chose as the baseline, for each eval and model."""
+"""The run that someone chose as the baseline, for each eval and variant."""
 
 import msgspec
 
@@ -14,7 +14,7 @@ class Pin(WireStruct):
     """A pinned run stays the baseline. One that is only accepted is where the automatic baseline starts afresh."""
 
     eval_id: str
-    model: str | None
+    model: str | None  # The variant.
     run_id: str
     pinned: bool
     chosen_at: str
@@ -26,11 +26,20 @@ class Baselines:
 
     def pin(self, report: Report, *, pinned: bool = True) -> Pin:
         """Replaces the earlier choice for the run's eval and model."""
-        return self._write(Pin(report.eval_id, report.model, report.run_id, pinned, iso_now()))
+        return self._write(
+            Pin(report.eval_id, report.run.variant if report.run else None, report.run_id, pinned, iso_now())
+        )
 
     def unpin(self, pin: Pin) -> Pin:
         """The run stays accepted, so that runs from before it do not return as baselines."""
         return self._write(msgspec.structs.replace(pin, pinned=False))
+
+    def move(self, pin: Pin, variant: str | None) -> None:
+        """Makes it the choice for another variant, unless that has a later one."""
+        other = self.get(pin.eval_id, variant)
+        if other is None or other.chosen_at < pin.chosen_at:
+            self._write(msgspec.structs.replace(pin, model=variant))
+            self._files.remove(_path(pin.eval_id, pin.model))
 
     def get(self, eval_id: str, model: str | None) -> Pin | None:
         return self._read(_path(eval_id, model))

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from vf_eval_pipeline.core.errors import NotFoundError, StoreError, some_of
 from vf_eval_pipeline.core.jsonio import decode, dumps, encode
-from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.report import Report, Verdict
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.summary import Summary
+from vf_eval_pipeline.core.text import epoch_ms
+from vf_eval_pipeline.store.comparisons import Comparisons
 from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.store.index import all_runs
 from vf_eval_pipeline.store.reading import values_of
 from vf_eval_pipeline.store.records import RunRows
 from vf_eval_pipeline.store.tables import RUNS
@@ -44,9 +47,34 @@ class Catalog:
             if run and eval_id in (None, run.eval_id):
                 yield run
 
-    def summarize(self, report: Report) -> None:
+    def save(self, report: Report) -> None:
+        """Stores the run's summary, with its verdict as it stands."""
         assert report.run is not None
         write_rows(self._files, self._path(report.eval_id, report.run_id), RUNS, [_row(report, report.run)])
+
+    def run(self, eval_id: str, run_id: str) -> Run | None:
+        """A run, summarized or not."""
+        report = self.summarized(eval_id, run_id)
+        return report.run if report else self.pending(run_id)
+
+    def members(self, suite_id: str) -> list[Run]:
+        """The runs of a suite or a comparison, summarized or not."""
+        runs = {run.run_id: run for run in self.all_pending()} | {
+            run.run_id: run for run in self._stored(suite_id=suite_id)
+        }
+        return [run for _, run in sorted(runs.items()) if run.suite_id == suite_id and not run.continued_as]
+
+    def counted(self, eval_id: str, variant: str | None) -> list[Run]:
+        """The runs that speak for an eval, or for a variant of it, newest first."""
+        return self._stored(eval_id, counts=True, variant=variant)
+
+    def latest_counted(self, eval_id: str, variant: str | None) -> Report | None:
+        """The first of `counted`, found without reading the others."""
+        return next((r for r in self.history(eval_id) if r.run and r.run.counts and r.run.variant == variant), None)
+
+    def _stored(self, eval_id: str | None = None, **columns: object) -> list[Run]:
+        rows = values_of(all_runs(self._files, eval_id).select(["run", *columns]))
+        return [msgspec.json.decode(text, type=Run) for text, *values in rows if values == list(columns.values())]
 
     def close(self, run: Run) -> None:
         """Marks a summarized run as having nothing left to resume."""
@@ -69,8 +97,11 @@ class Catalog:
 
     def find(self, name: str, eval_id: str | None = None) -> Report:
         """A summarized run by its id, by a part of it that no other has, or "latest"."""
-        paths = self.paths(eval_id if name == "latest" else None)
-        found = list(paths)[:1] if name == "latest" else [name] if name in paths else [n for n in paths if name in n]
+        for report in self.history(eval_id) if name == "latest" else ():
+            if report.run and report.run.role != "follow-up":
+                return report
+        paths = self.paths()
+        found = [name] if name in paths else [n for n in paths if name in n]
         if len(found) == 1:
             return self._report(paths[found[0]])
         if found:
@@ -79,28 +110,26 @@ class Catalog:
             raise NotFoundError(f"The run {name} is unfinished. Continue it with: vf-eval run --resume {name}")
         raise NotFoundError(f'There is no run "{name}" in {self._files.location}. `vf-eval runs` lists them.')
 
-    def save_code(self, digest: str, files: dict[str, str]) -> None:
-        if not self._files.exists(f"code/{digest}.json"):
-            self._files.write(f"code/{digest}.json", encode(files))
-
-    def code(self, digest: str) -> dict[str, str]:
-        """The digest of each file behind a fingerprint's `code`."""
-        files: dict[str, str] = decode(self._files.read(f"code/{digest}.json") or b"{}")
-        return files
-
     def _path(self, eval_id: str, run_id: str) -> str:
         return f"runs/{safe_name(eval_id)}/{run_id}.parquet"
 
     def _report(self, path: str) -> Report:
-        ((run_json, summary_json),) = values_of(self._files.table(path, ["run", "summary"]))
+        columns = ["run", "summary", "problems", "comparison", "decided"]
+        ((run_json, summary_json, problems, comparison, decided),) = values_of(self._files.table(path, columns))
         run = msgspec.json.decode(run_json, type=Run)
         summary = decode(summary_json)
         ended_at = summary.pop("endedAt")
-        return Report.of(run, ended_at, msgspec.convert(summary, Summary), RunRows(self._files, run))
+        report = Report.of(run, ended_at, msgspec.convert(summary, Summary), RunRows(self._files, run))
+        # A run of format 1 has the verdict of its gates.
+        report.verdict = Verdict(
+            report.gate_problems if problems is None else problems, comparison, decided is not False
+        )
+        report.read_comparison = comparison and partial(Comparisons(self._files).get, run.run_id, comparison)
+        return report
 
 
-def epoch_ms(iso: str) -> int:
-    return round(datetime.fromisoformat(iso).timestamp() * 1000)
+def relation_columns(run: Run) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in ("suite_id", "parent_run_id", "role", "variant", "counts")}
 
 
 def _row(report: Report, run: Run) -> dict[str, Any]:
@@ -119,7 +148,10 @@ def _row(report: Report, run: Run) -> dict[str, Any]:
         **{name: getattr(summary.duration, name) for name in ("mean_ms", "p50_ms", "p95_ms")},
         **{name: min(round(n), 2**62) for name, n in counts.items() if isinstance(n, int | float)},
         **{f"git_{name}": git.get(name) for name in ("sha", "branch", "dirty")},
+        **relation_columns(run),
+        **msgspec.structs.asdict(report.verdict or Verdict(report.problems)),
         "status": report.status,
+        "judge_estimated_cost_usd": judges and judges.estimated_cost_usd,
         "pass_rate_low": low,
         "pass_rate_high": high,
         "dataset_hash": run.dataset.hash,

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from vf_eval_pipeline.core.jsonio import Wire, decode, dumps
+import msgspec
+
+from vf_eval_pipeline.analysis.baseline import Comparison
+from vf_eval_pipeline.core.jsonio import Wire, dumps
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.text import iso_now
-from vf_eval_pipeline.store.catalog import epoch_ms
+from vf_eval_pipeline.core.text import epoch_ms, iso_now
 from vf_eval_pipeline.store.files import Files, safe_name
 from vf_eval_pipeline.store.reading import values_of
 from vf_eval_pipeline.store.tables import COMPARISONS
@@ -19,8 +21,8 @@ class Comparisons:
     def __init__(self, files: Files) -> None:
         self._files = files
 
-    def add(self, kind: Kind, current: Report, baseline: Report, wire: Wire) -> None:
-        """`wire` is a baseline comparison, or a candidate of a model comparison."""
+    def add(self, kind: Kind, current: Report, baseline: Report, wire: Wire) -> str:
+        """`wire` is a baseline comparison, or a candidate of a model comparison. Returns its name."""
         paired = wire["paired"]
         row = {
             "run_id": current.run_id,
@@ -47,11 +49,11 @@ class Comparisons:
         }
         name = kind if kind == "auto" else f"{kind}-{safe_name(baseline.run_id)}"
         write_rows(self._files, f"{COMPARISONS.name}/{current.run_id}/{name}.parquet", COMPARISONS, [row])
+        return name
 
-    def auto(self, run_id: str) -> Wire | None:
-        path = f"{COMPARISONS.name}/{run_id}/auto.parquet"
+    def get(self, run_id: str, name: str = "auto") -> Comparison | None:
+        path = f"{COMPARISONS.name}/{run_id}/{name}.parquet"
         if not self._files.exists(path):
             return None
         ((text,),) = values_of(self._files.table(path, ["comparison"]))
-        wire: Wire = decode(text)
-        return wire
+        return msgspec.json.decode(text, type=Comparison)

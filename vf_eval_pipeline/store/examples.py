@@ -14,11 +14,10 @@ from vf_eval_pipeline.core.jsonio import decode, encode, encode_lines
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.run import DatasetInfo
 from vf_eval_pipeline.store.files import Files, safe_name
-from vf_eval_pipeline.store.reading import OrderedRows, Values, scan
+from vf_eval_pipeline.store.reading import Values, in_order, note_of, scan
+from vf_eval_pipeline.store.sets import ExampleSet
 from vf_eval_pipeline.store.tables import EXAMPLES, ExampleRow
 from vf_eval_pipeline.store.writing import GROUP_BYTES, row_stream
-
-_COLUMNS = ["example_id", "content_hash", "input", "reference", "metadata"]
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -37,7 +36,9 @@ def _row(position: int, entry: Entry) -> ExampleRow:
     example = entry.example
     reference = None if example.reference is UNSET else encode(example.reference).decode()
     value, metadata = encode(example.input).decode(), encode(example.metadata).decode()
-    return ExampleRow(position, example.id, entry.content_hash, value, reference, metadata)
+    return ExampleRow(
+        position, example.id, entry.content_hash, entry.input_hash, entry.case_hash, value, reference, metadata
+    )
 
 
 def save_examples(files: Files, eval_id: str, kind: str, path: str | None, entries: Iterable[Entry]) -> DatasetInfo:
@@ -67,14 +68,14 @@ def save_examples(files: Files, eval_id: str, kind: str, path: str | None, entri
     return info
 
 
-def example_of(values: Values) -> Example:
+def example_of(row: ExampleRow) -> Example:
     """A fresh copy, so that a target that changes its input harms no other call."""
-    _, name, _, value, reference, metadata = values
-    return Example(name, decode(value), UNSET if reference is None else decode(reference), decode(metadata))
+    reference = UNSET if row.reference is None else decode(row.reference)
+    return Example(row.example_id, decode(row.input), reference, decode(row.metadata))
 
 
 class Examples:
-    """One stored version. A row is (position, id, content hash, input, reference, metadata)."""
+    """One stored version."""
 
     def __init__(self, files: Files, eval_id: str, info: DatasetInfo) -> None:
         self._files = files
@@ -82,15 +83,19 @@ class Examples:
 
     def note(self) -> str | None:
         try:
-            return str(self._files.parquet(self.path).metadata.metadata[b"vf_eval_note"].decode())
+            return note_of(self._files.parquet(self.path))
         except StoreError:  # Absent or damaged, so it is written anew.
             return None
 
-    def ordered(self) -> OrderedRows:
-        return OrderedRows(self._files, [self.path], _COLUMNS)
+    def rows(self, wanted: ExampleSet | None = None) -> Iterator[ExampleRow]:
+        return in_order(self._files, [self.path], ExampleRow, wanted)
+
+    def ids(self, among: ExampleSet | None = None) -> list[str]:
+        names = (name for (name,) in self.column("example_id"))
+        return list(names if among is None else among.pick(names))
 
     def column(self, *names: str) -> Iterator[Values]:
         return scan(self._files, [self.path], list(names))
 
     def __iter__(self) -> Iterator[Example]:
-        return map(example_of, self.column("position", *_COLUMNS))
+        return map(example_of, self.rows())

@@ -6,8 +6,7 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
 from vf_eval_pipeline.core.errors import EvalError
-from vf_eval_pipeline.core.jsonio import decode, encode, nested_deeper_than
-from vf_eval_pipeline.core.limits import MAX_NESTING, MAX_OUTPUT_BYTES, MIB
+from vf_eval_pipeline.core.jsonio import checked_json, decode, encode
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.record import ToolCall, Trace
 from vf_eval_pipeline.core.result import Result, checked_call
@@ -15,44 +14,29 @@ from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.store.tables import ExecutionRow
 
-_LARGEST_COUNT = 2**62
-
-
-def _json(value: Any, what: str) -> str:
-    try:
-        data = encode(value)
-    except RecursionError:
-        raise EvalError(f"The {what} contains itself, or is nested far too deeply.") from None
-    if len(data) > MAX_OUTPUT_BYTES:
-        raise EvalError(f"The {what} has {len(data) / MIB:,.0f} MiB; the limit is {MAX_OUTPUT_BYTES // MIB} MiB.")
-    text = data.decode()
-    if len(text) > 2 * MAX_NESTING and nested_deeper_than(text, MAX_NESTING):
-        raise EvalError(f"The {what} is nested more than {MAX_NESTING} levels deep.")
-    return text
-
 
 def _list(items: Any, what: str) -> str:
     if not isinstance(items, list | tuple):
         raise EvalError(f"{what} is a {type(items).__name__}; it must be a list.")
-    return _json(items, what)
+    return checked_json(items, what)
 
 
 def _count(amount: float | None) -> int | None:
-    return None if amount is None else min(round(amount), _LARGEST_COUNT)
+    return None if amount is None else round(amount)
 
 
 def fill(row: ExecutionRow, result: Result, traced: list[ToolCall], tool_input: Any) -> None:
     """Puts a result into its row, the output first: if a later part is refused, the output stays."""
     if result.output is not UNSET:
-        row.output = _json(result.output, "output")
+        row.output = checked_json(result.output, "output")
         row.output_text = text_of(decode(row.output))
     elif result.json is not UNSET:
-        row.output = _json({"json": result.json}, "output")
+        row.output = checked_json({"json": result.json}, "output")
         row.output_text = text_of(decode(row.output)["json"])
     elif result.text is not None:
         if not isinstance(result.text, str):
             raise EvalError(f"text is a {type(result.text).__name__}; pass a value that is not text as json=.")
-        row.output, row.output_text = _json({"text": result.text}, "output"), result.text
+        row.output, row.output_text = checked_json({"text": result.text}, "output"), result.text
     if result.error is not None:
         row.error = mask(str(result.error))
     row.completed = row.error is None if result.completed is None else bool(result.completed)
@@ -62,12 +46,12 @@ def fill(row: ExecutionRow, result: Result, traced: list[ToolCall], tool_input: 
         row.input_tokens, row.output_tokens = _count(usage.input_tokens), _count(usage.output_tokens)
         row.total_tokens = _count(usage.tokens)
     if tool_input is not UNSET:
-        row.execution_input = _json(tool_input, "tool's input")
+        row.execution_input = checked_json(tool_input, "tool's input")
     if traced or result.tool_calls or result.events:
         calls = [*traced, *map(checked_call, result.tool_calls or ())]
         for call in calls:
             call.error = call.error and mask(call.error)
-        row.trace = _json(Trace(list(result.events or ()), calls), "trace")
+        row.trace = checked_json(Trace(list(result.events or ()), calls), "trace")
     if result.retrieved_context is not None:
         row.retrieved_context = _list(result.retrieved_context, "retrieved_context")
     if result.citations is not None:

@@ -22,6 +22,10 @@ def safe_name(name: str) -> str:
     return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
 
 
+class DamagedFileError(StoreError):
+    """A file of the store cannot be read."""
+
+
 class File(NamedTuple):
     path: str
     size: int
@@ -132,7 +136,7 @@ class Files:
         try:
             yield
         except (OSError, pa.ArrowException) as error:
-            raise StoreError(
+            raise DamagedFileError(
                 f"{self.location}/{path}: the file is damaged or gone ({describe(error)}). If `vf-eval prune` was "
                 "at work, try again. Otherwise restore it from a backup, or delete it: an unfinished run then "
                 "repeats only the calls that it held."

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from vf_eval_pipeline.core.errors import StoreError
 from vf_eval_pipeline.core.jsonio import decode, dumps
-from vf_eval_pipeline.store.files import Files
+from vf_eval_pipeline.store.files import Files, safe_name
 from vf_eval_pipeline.store.reading import note_of, rows_at
 from vf_eval_pipeline.store.tables import RUNS
 from vf_eval_pipeline.store.writing import parquet_file
@@ -29,27 +29,30 @@ _EMPTY = _Index([], pa.Table.from_batches([], RUNS.schema))
 _remembered: dict[str, _Index] = {}  # Of the last store that was read, for a server that reads it again and again.
 
 
-def all_runs(files: Files) -> pa.Table:
-    """The `runs` table, newest first."""
-    index = _current(files, _listing(files), _remembered.get(files.location) or _stored(files))
-    _remembered.clear()
-    _remembered[files.location] = index
+def all_runs(files: Files, eval_id: str | None = None) -> pa.Table:
+    """The `runs` table, or one eval's part of it, newest first."""
+    index = _current(files, _listing(files, eval_id), _remembered.get(files.location) or _stored(files))
+    if eval_id is None:
+        _remembered.clear()
+        _remembered[files.location] = index
     return index.rows
 
 
 def update_index(files: Files, tolerance: int = 0) -> None:
     """Writes the index, if it is wrong about more than `tolerance` runs."""
-    listing, stored = _listing(files), _stored(files)
+    listing = _listing(files)
+    stored = _stored(files) if len(listing) > tolerance or not tolerance else _EMPTY
     if len(listing.keys() ^ stored.keys) > tolerance:
         index = _current(files, listing, stored)
         with parquet_file(files, _PATH, RUNS, dumps(index.keys)) as append:
             append(index.rows)
 
 
-def _listing(files: Files) -> dict[str, str]:
-    found = [entry for entry in files.entries(RUNS.name) if entry.path.count("/") > 1]
+def _listing(files: Files, eval_id: str | None = None) -> dict[str, str]:
+    folder = f"{RUNS.name}/{safe_name(eval_id)}" if eval_id else RUNS.name
+    found = [entry for entry in files.entries(folder) if entry.path.count("/") > 1]
     found.sort(key=lambda entry: entry.path.rpartition("/")[2], reverse=True)
-    return {f"{e.path} {e.size} {int(e.modified)}": e.path for e in found if e.path.endswith(".parquet")}
+    return {f"{e.path} {e.size} {e.modified}": e.path for e in found if e.path.endswith(".parquet")}
 
 
 def _stored(files: Files) -> _Index:

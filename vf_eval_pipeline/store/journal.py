@@ -44,8 +44,6 @@ class Journal:
         self._closed = False
 
     def __enter__(self) -> Self:
-        self.recover()
-        self._flusher.start()
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -53,7 +51,8 @@ class Journal:
             self._closed = True
             self._end_segment()
         self._wake.set()
-        self._flusher.join()
+        if self._flusher.ident:
+            self._flusher.join()
         with suppress(StoreError if kind else ()):  # type: ignore[arg-type]
             self.recover()
 
@@ -84,6 +83,8 @@ class Journal:
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._descriptor = os.open(self._segment, flags, 0o666)
         self._size, self._opened_at = 0, time.monotonic()
+        if not self._flusher.ident:
+            self._flusher.start()
         return self._descriptor
 
     def _end_segment(self) -> None:
@@ -114,15 +115,19 @@ class Journal:
         name = segment.stem.removeprefix(f"{self._table.name}-")
         with self._files.translating(f"convert the journal {segment.name}"):
             lines = segment.read_bytes()
-            rows = self._whole_rows(lines[: lines.rfind(b"\n") + 1])
+            whole = lines.rfind(b"\n") + 1
+            damaged = [lines[whole:]]
+            rows = self._whole_rows(lines[:whole], damaged)
+            if aside := b"".join(reversed(damaged)):
+                self._files.write(f"damaged/{self._shared['run_id']}/{segment.stem}.txt", aside)
             if rows is not None:
                 path = f"{self._table.name}/{self._shared['run_id']}/{name}.parquet"
                 with parquet_file(self._files, path, self._table) as append:
                     append(rows)
             segment.unlink()
 
-    def _whole_rows(self, lines: bytes) -> pa.Table | None:
-        """Leaves out lines that a crash damaged. Their calls are simply made again."""
+    def _whole_rows(self, lines: bytes, damaged: list[bytes]) -> pa.Table | None:
+        """Lines that a crash has damaged are added to `damaged`. Their calls are made again."""
         count = lines.count(b"\n")
         # Arrow crashes the process on some JSON that is no object.
         if lines.startswith(_ROW_START) and lines.count(b"\n" + _ROW_START) == count - 1:
@@ -132,5 +137,6 @@ class Journal:
                     return rows
         middle = lines.find(b"\n", len(lines) // 2, -1) + 1 or lines.rfind(b"\n", 0, -1) + 1
         halves = (lines[:middle], lines[middle:]) if middle else ()
-        parts = [rows for half in halves if (rows := self._whole_rows(half)) is not None]
+        damaged += [] if halves else [lines]
+        parts = [rows for half in halves if (rows := self._whole_rows(half, damaged)) is not None]
         return pa.concat_tables(parts) if parts else None

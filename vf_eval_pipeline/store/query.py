@@ -210,5 +210,7 @@ class _Session:
         for run_id, calls in self._connection.sql("SELECT run_id, count(*) FROM _split GROUP BY ALL").fetchall():
             if calls > records[run_id]:
                 for call in repeated_calls(self._files, by_run[run_id]):
-                    self._connection.execute("INSERT INTO _surplus VALUES (?, ?, ?, ?)", [run_id, *call])
+                    self._connection.execute(
+                        "INSERT INTO _surplus VALUES (?, ?, ?, to_timestamp(0) + to_milliseconds(?))", [run_id, *call]
+                    )
         self._connection.execute("DROP VIEW _split")

@@ -1,46 +1,82 @@
 """One run's rows: writing them, and joining them into records again."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
-from typing import Any
+from itertools import groupby, zip_longest
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.errors import StoreError
 from vf_eval_pipeline.core.jsonio import decode, encode
+from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.outcomes import Outcome, outcomes_of
 from vf_eval_pipeline.core.record import MetricResult, Record, Trace
-from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.core.run import Dependencies, Run
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage
 from vf_eval_pipeline.store.examples import Examples
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.journal import Journal
 from vf_eval_pipeline.store.locks import exclusive
-from vf_eval_pipeline.store.reading import OrderedRows, Values, scan, windows
-from vf_eval_pipeline.store.tables import EXECUTIONS, JUDGEMENTS, SCORES, VERDICTS, ScoreRow, Table, VerdictRow
+from vf_eval_pipeline.store.reading import in_order, scan
+from vf_eval_pipeline.store.sets import CallSet, ExampleSet
+from vf_eval_pipeline.store.tables import (
+    DEPENDENCIES,
+    EXECUTIONS,
+    JUDGEMENTS,
+    SCORES,
+    VERDICTS,
+    DependencyRow,
+    ExampleRow,
+    JudgementRow,
+    RecordRow,
+    ScoreRow,
+    StoredCall,
+    Table,
+    VerdictRow,
+)
 from vf_eval_pipeline.store.writing import row_stream
 
-Mask = bytes | bytearray  # One byte for each position in the dataset: 1 where the example is wanted.
-
 WHOLE = "all"  # The part that a run has unless several workers share it.
+TARGET = "target"  # The subject of the target's dependencies. That of a paid metric's is its `measure_key`.
 
+_BATCH_RECORDS, _BATCH_BYTES = 512, 4 * MIB
 _trace = msgspec.json.Decoder(Trace).decode
 _usage = msgspec.json.Decoder(Usage).decode
 _results = msgspec.json.Decoder(tuple[list[MetricResult], list[MetricResult]]).decode
-_CALL = ["repetition", "output", "trace", "usage", "duration_ms", "completed", "error"]
-_CALL += ["execution_input", "retrieved_context", "citations"]
+_CALL = attrgetter("position", "repetition")
 
 
-class Window(msgspec.Struct):
-    """Records of a range of positions, each beside the stored row of its example."""
+class Placed(msgspec.Struct, array_like=True, gc=False):
+    """A record, with the place and the hashes of its example."""
 
-    start: int
-    stop: int
-    records: list[Record]
-    examples: list[Values]
+    position: int
+    content_hash: str
+    case_hash: str
+    record: Record
+
+
+class Used(NamedTuple):
+    """What a target or a paid metric used. A new edition begins whenever that changes."""
+
+    edition: str
+    entries: Dependencies
+
+
+class _Results(RecordRow):
+    errored: bool
+    error: str | None
+    results: str
+
+
+class _Passed(RecordRow):
+    example_id: str
+    passed: bool
+    errored: bool
 
 
 class RunRows:
@@ -53,9 +89,6 @@ class RunRows:
     def paths(self, table: Table) -> list[str]:
         return self.files.below(f"{table.name}/{self.run.run_id}")
 
-    def ordered(self, table: Table, *columns: str) -> OrderedRows:
-        return OrderedRows(self.files, self.paths(table), columns)
-
     @contextmanager
     def claim(self, part: str = WHOLE) -> Iterator[None]:
         """Keeps other processes of this machine off the part, and saves what a dead one left in its journal."""
@@ -63,13 +96,13 @@ class RunRows:
             (self._folder / part).mkdir(parents=True, exist_ok=True)
         busy = f"The run {self.run.run_id} is being worked on by another process. Wait for it, or stop it first."
         with exclusive(self._folder / f"{part}.lock", busy):
-            for table in (EXECUTIONS, JUDGEMENTS):
+            for table in (DEPENDENCIES, EXECUTIONS, JUDGEMENTS):
                 self.journal(table, part).recover()
             yield
 
-    def salvage(self) -> None:
-        """Saves the journals of all parts. Raises StoreError if one is still at work."""
-        for folder in self._folder.glob("*/"):
+    def salvage(self, only: str = "*") -> None:
+        """Saves the journals of all parts, or of one. Raises StoreError if one is still at work."""
+        for folder in filter(lambda found: found.is_dir(), self._folder.glob(only)):
             with self.claim(folder.name):
                 pass
 
@@ -79,67 +112,61 @@ class RunRows:
     def journal(self, table: Table, part: str = WHOLE) -> Journal:
         return Journal(self.files, table, self._shared, self._folder / part)
 
-    def executed(self) -> bytearray:
-        """One byte for each call, at `position * repetitions + repetition - 1`: 1 where it is stored."""
-        repetitions = self.run.repetitions
-        done = bytearray(self.run.dataset.examples * repetitions)
+    def executed(self) -> CallSet:
+        done = CallSet(self.run.dataset.examples, self.run.repetitions)
         for position, repetition in scan(self.files, self.paths(EXECUTIONS), ["position", "repetition"]):
-            done[position * repetitions + repetition - 1] = 1
+            done.add(position, repetition)
         return done
 
-    def unscored(self, wanted: Mask) -> Iterator[Window]:
-        """The stored calls on the wanted examples, as records without results."""
-        eval_id = self.run.eval_id
-        examples, calls = self.examples.ordered(), self.ordered(EXECUTIONS, *_CALL)
-        for start, stop in windows(wanted, examples.row_bytes + calls.row_bytes, self.run.repetitions):
-            known = examples.take(start, stop)
-            window = Window(start, stop, [], [])
-            last_position = last_repetition = -1
-            for position, repetition, output, trace, usage, ms, completed, error, mapped, context, cited in calls.take(
-                start, stop
-            ):
-                # Two machines can make one call, if one was thought lost. The first row counts.
-                if not wanted[position] or (position == last_position and repetition == last_repetition):
-                    continue
-                last_position, last_repetition = position, repetition
-                _, name, _, value, reference, metadata = example = known[position - start]
-                window.examples.append(example)
-                window.records.append(
-                    Record(
-                        f"{name}:{repetition}",
-                        eval_id,
-                        name,
-                        repetition,
-                        decode(value),
-                        decode(output),
-                        decode(metadata),
-                        _trace(trace) if trace else Trace(),
-                        _usage(usage) if usage else NO_USAGE,
-                        ms,
-                        completed,
-                        [],
-                        [],
-                        decode(reference) if reference else UNSET,
-                        error,
-                        decode(mapped) if mapped else UNSET,
-                        context and decode(context),
-                        cited and decode(cited),
-                    )
-                )
-            yield window
+    def is_scored(self, records: int) -> bool:
+        return sum(self.files.parquet(path).metadata.num_rows for path in self.paths(VERDICTS)) == records
+
+    def calls(self, wanted: ExampleSet) -> Iterator[StoredCall]:
+        """In order. Two machines can make one call, if one was thought lost; the first row counts."""
+        rows = in_order(self.files, self.paths(EXECUTIONS), StoredCall, wanted)
+        return (next(same) for _, same in groupby(rows, _CALL))
+
+    def judgements(self, wanted: ExampleSet) -> Iterator[tuple[tuple[int, int], list[JudgementRow]]]:
+        """In order, each call's under its position and repetition."""
+        rows = in_order(self.files, self.paths(JUDGEMENTS), JudgementRow, wanted)
+        return ((call, list(same)) for call, same in groupby(rows, _CALL))
+
+    def durations_ms(self) -> dict[str, float]:
+        """How long one repetition of each example took, with its paid metrics."""
+        found: dict[str, float] = {}
+        for name, milliseconds in scan(
+            self.files, self.paths(EXECUTIONS) + self.paths(JUDGEMENTS), ["example_id", "duration_ms"]
+        ):
+            found[name] = found.get(name, 0) + (milliseconds or 0) / self.run.repetitions
+        return found
+
+    def used(self) -> dict[str, Used]:
+        """The latest edition of what each subject used."""
+        columns = ["position", "subject", "edition", "kind", "name", "digest"]
+        found: dict[str, Used] = {}
+        for _, subject, edition, kind, name, digest in sorted(scan(self.files, self.paths(DEPENDENCIES), columns)):
+            if subject not in found or found[subject].edition != edition:
+                found[subject] = Used(edition, {})
+            found[subject].entries[kind, name] = digest
+        return found
+
+    def save_used(self, rows: list[DependencyRow], name: str | None = None) -> None:
+        path = f"{DEPENDENCIES.name}/{self.run.run_id}/{name or f'{time.time_ns():x}'}.parquet"
+        with row_stream(self.files, path, DEPENDENCIES, self._shared) as stream:
+            stream.add(rows)
 
     @contextmanager
-    def scoring(self, part: str = WHOLE) -> Iterator[Callable[[Window], None]]:
-        """Yields a function that stores scored records. A second scoring of the part replaces the first."""
+    def scoring(self, part: str = WHOLE) -> Iterator[Callable[[list[Placed]], None]]:
+        """Yields a function that stores scored records, in order. A second scoring of the part replaces the first."""
         name = f"{self.run.run_id}/{part}.parquet"
         with (
             row_stream(self.files, f"verdicts/{name}", VERDICTS, self._shared) as verdicts,
             row_stream(self.files, f"scores/{name}", SCORES, self._shared) as scores,
         ):
 
-            def save(window: Window) -> None:
-                scores.add(_score_rows(window))
-                verdicts.add(list(map(_verdict_row, window.records, window.examples)))
+            def save(batch: list[Placed]) -> None:
+                scores.add(_score_rows(batch))
+                verdicts.add(list(map(_verdict_row, batch)))
 
             yield save
         if part == WHOLE:  # Workers may have scored shares of the run before.
@@ -147,43 +174,49 @@ class RunRows:
                 if not path.endswith(name):
                     self.files.remove(path)
 
-    def scored(self, wanted: Mask) -> Iterator[list[Record]]:
-        verdicts = self.ordered(VERDICTS, "repetition", "errored", "error", "results")
-        for window in self.unscored(wanted):
-            rows = [row for row in verdicts.take(window.start, window.stop) if wanted[row[0]]]
-            if len(rows) != len(window.records):
+    def scored(self, wanted: ExampleSet) -> Iterator[list[Record]]:
+        examples, example = self.examples.rows(wanted), None
+        batch, size = list[Record](), 0
+        for call, verdict in zip_longest(
+            self.calls(wanted), in_order(self.files, self.paths(VERDICTS), _Results, wanted)
+        ):
+            if call is None or verdict is None or call.position != verdict.position:
                 raise StoreError(
                     f"{self.files.location}: the run {self.run.run_id} has lost files of its executions or "
                     "verdicts. Restore them from a backup."
                 )
-            for record, (_, _, errored, error, results) in zip(window.records, rows, strict=True):
-                record.metrics, record.checks = _results(results)
-                if errored and error != record.error:
-                    record.completed, record.error = False, error
-            yield window.records
-
-    def verdicts(self, *columns: str) -> Iterator[Values]:
-        """(position, repetition, *columns) of every scored record, in order."""
-        rows = self.ordered(VERDICTS, "repetition", *columns)
-        spans = windows(b"\1" * self.run.dataset.examples, rows.row_bytes, self.run.repetitions)
-        return chain.from_iterable(rows.take(start, stop) for start, stop in spans)
+            while example is None or example.position < call.position:
+                example = next(examples)
+            batch.append(record := record_of(self.run.eval_id, example, call))
+            record.metrics, record.checks = _results(verdict.results)
+            if verdict.errored and verdict.error != record.error:  # Format 1 held a metric's error against the record.
+                record.completed, record.error = False, verdict.error
+            size += size_of(example, call)
+            if size >= _BATCH_BYTES or len(batch) == _BATCH_RECORDS:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
 
     def batches(self, *, failed_only: bool = False) -> Iterator[list[Record]]:
-        wanted = bytearray(self.run.dataset.examples)
-        for position, passed in scan(self.files, self._verdict_paths(), ["position", "passed"]):
-            if not (failed_only and passed):
-                wanted[position] = 1
+        rows = scan(self.files, self._verdict_paths(), ["position", "passed"])
+        wanted = ExampleSet.of((at for at, passed in rows if not (failed_only and passed)), self.run.dataset.examples)
         for batch in self.scored(wanted):
             yield [record for record in batch if not record.passed] if failed_only else batch
 
     def outcomes(self) -> Iterator[Outcome]:
-        self._verdict_paths()
-        return outcomes_of(row[2:] for row in self.verdicts("example_id", "content_hash", "passed", "errored"))
+        cases, rows = self._case_hashes(), in_order(self.files, self._verdict_paths(), _Passed)
+        return outcomes_of((row.example_id, cases[row.position], row.passed, row.errored) for row in rows)
 
     def results(self) -> Iterator[tuple[str, str, list[MetricResult]]]:
-        for _, _, name, content, text in self.verdicts("example_id", "content_hash", "results"):
-            metrics, checks = _results(text)
-            yield name, content, metrics + checks
+        names = list(self.examples.column("example_id", "case_hash"))
+        for row in in_order(self.files, self._verdict_paths(), _Results):
+            metrics, checks = _results(row.results)
+            name, case = names[row.position]
+            yield name, case, metrics + checks
+
+    def _case_hashes(self) -> list[str]:
+        return [case for (case,) in self.examples.column("case_hash")]
 
     def _verdict_paths(self) -> list[str]:
         if paths := self.paths(VERDICTS):
@@ -191,16 +224,47 @@ class RunRows:
         raise StoreError(f"{self.files.location}: the records of {self.run.run_id} are no longer in the store.")
 
 
+def record_of(eval_id: str, example: ExampleRow, call: StoredCall) -> Record:
+    """A call as a record without results. One that has just finished reads exactly as it will from the store."""
+    name, reference, mapped = example.example_id, example.reference, call.execution_input
+    return Record(
+        f"{name}:{call.repetition}",
+        eval_id,
+        name,
+        call.repetition,
+        decode(example.input),
+        decode(call.output),
+        decode(example.metadata),
+        _trace(call.trace) if call.trace else Trace(),
+        _usage(call.usage) if call.usage else NO_USAGE,
+        call.duration_ms,
+        call.completed,
+        [],
+        [],
+        decode(reference) if reference else UNSET,
+        call.error,
+        decode(mapped) if mapped else UNSET,
+        decode(call.retrieved_context) if call.retrieved_context else None,
+        decode(call.citations) if call.citations else None,
+    )
+
+
+def size_of(example: ExampleRow, call: StoredCall) -> int:
+    """Roughly the bytes that the record takes in memory."""
+    extras = len(call.trace or "") + len(call.retrieved_context or "") + len(example.reference or "")
+    return 1000 + len(example.input) + len(example.metadata) + len(call.output) + extras
+
+
 def _text(value: Any) -> str:
     return encode(value).decode()
 
 
-def _score_rows(window: Window) -> list[ScoreRow]:
+def _score_rows(batch: list[Placed]) -> list[ScoreRow]:
     return [
         ScoreRow(
-            example[0],
-            record.repetition,
-            record.example_id,
+            placed.position,
+            placed.record.repetition,
+            placed.record.example_id,
             result.key or result.name,
             result.name,
             result.severity,
@@ -211,13 +275,14 @@ def _score_rows(window: Window) -> list[ScoreRow]:
             None if result.evidence is None else _text(result.evidence),
             None if result.usage is None else _text(result.usage),
         )
-        for record, example in zip(window.records, window.examples, strict=True)
-        for result in record.results
+        for placed in batch
+        for result in placed.record.results
     ]
 
 
-def _verdict_row(record: Record, example: Values) -> VerdictRow:
-    head = (example[0], record.repetition, record.example_id, example[2])
+def _verdict_row(placed: Placed) -> VerdictRow:
+    record = placed.record
+    head = (placed.position, record.repetition, record.example_id, placed.content_hash)
     results = encode((record.metrics, record.checks)).decode()
     if record.passed:
         return VerdictRow(*head, True, False, results)

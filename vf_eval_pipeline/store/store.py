@@ -2,20 +2,25 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from filelock import FileLock
 
 from vf_eval_pipeline.core.errors import NotFoundError, StoreError, suggest
 from vf_eval_pipeline.core.jsonio import encode
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.settings import read_settings
 from vf_eval_pipeline.store.baselines import Baselines
 from vf_eval_pipeline.store.catalog import Catalog
 from vf_eval_pipeline.store.comparisons import Comparisons
 from vf_eval_pipeline.store.files import Files
+from vf_eval_pipeline.store.index import all_runs, update_index
 from vf_eval_pipeline.store.records import RunRows
+from vf_eval_pipeline.store.sets import ExampleSet
 from vf_eval_pipeline.store.tables import FORMAT_VERSION, TABLES
 from vf_eval_pipeline.store.writing import parquet_file
 
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
 
     from vf_eval_pipeline.store.query import Parameters
 
-DEFAULT_LOCATION = ".veryfront/store"
+_LOST_INDEX_ROWS = 32  # The index is written again once it lacks more runs than this.
 
 
 class _Format(msgspec.Struct):
@@ -32,42 +37,70 @@ class _Format(msgspec.Struct):
 
 
 class Store:
-    """Results as Parquet tables, in a folder or at an object store's URL. Opening one writes nothing."""
+    """Results as Parquet tables, in a folder or at an object store's URL; by default the project's.
+
+    Opening one writes nothing, unless it has an older format, which is then brought up to date.
+
+        Store().sql("SELECT eval_id, pass_rate FROM latest_runs")
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.files = Files(os.fspath(path or os.environ.get("VF_EVAL_STORE") or DEFAULT_LOCATION))
-        self.catalog = Catalog(self.files)
-        self.baselines = Baselines(self.files)
-        self.comparisons = Comparisons(self.files)
-        marker = self.files.read("format.json")
-        self.exists = marker is not None
-        try:
-            version = msgspec.json.decode(marker, type=_Format).version if marker else FORMAT_VERSION
-        except msgspec.DecodeError as error:
-            raise StoreError(f"{self.path}/format.json is damaged ({error}). Restore it from a backup.") from error
-        if version > FORMAT_VERSION:
+        self.files = Files(os.fspath(path or read_settings(Path.cwd()).store_location(Path.cwd())))
+        version = self._version()
+        self.exists, self._is_copy = version is not None, False
+        if version is not None and version > FORMAT_VERSION:
             raise StoreError(
                 f"{self.path}: the store has format version {version}, and this version of vf-eval "
                 f"reads up to {FORMAT_VERSION}. Upgrade vf-eval-pipeline."
             )
+        if version is not None and version < FORMAT_VERSION:
+            self._migrate()
+        self.catalog = Catalog(self.files)
+        self.baselines = Baselines(self.files)
+        self.comparisons = Comparisons(self.files)
+
+    def _version(self) -> int | None:
+        marker = self.files.read("format.json")
+        try:
+            return None if marker is None else msgspec.json.decode(marker, type=_Format).version
+        except msgspec.DecodeError as error:
+            raise StoreError(f"{self.path}/format.json is damaged ({error}). Restore it from a backup.") from error
+
+    def _migrate(self) -> None:
+        from vf_eval_pipeline.store.migration import migrate, stand_in_for
+
+        if self.files.is_local and not os.access(self.files.root, os.W_OK, effective_ids=True):
+            self.files, self._is_copy = stand_in_for(self.files), True
+        with self.files.translating("bring the store to the new format"):
+            self.files.scratch.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.files.scratch / "migration.lock"):
+                if self._version() != FORMAT_VERSION:
+                    migrate(self.files)
+                    self._write_format()
+
+    def _write_format(self) -> None:
+        """Each table gets a file without rows, so that any reader finds its columns."""
+        for table in TABLES:
+            with parquet_file(self.files, f"{table.name}/columns.parquet", table):
+                pass
+        self.files.write("format.json", encode(_Format(FORMAT_VERSION)))
 
     @property
     def path(self) -> str:
         return self.files.location
 
     def create(self) -> None:
-        """Readies the store for a run. Each table gets a file without rows, so that any reader finds its columns."""
+        """Readies the store for a run."""
+        if self._is_copy:
+            raise StoreError(f"{self.path}: cannot write: Permission denied. Name another store with VF_EVAL_STORE.")
         if not self.exists:
-            for table in TABLES:
-                with parquet_file(self.files, f"{table.name}/columns.parquet", table):
-                    pass
-            self.files.write("format.json", encode(_Format(FORMAT_VERSION)))
+            self._write_format()
             self.exists = True
-        elif os.urandom(1)[0] < 16:  # Looking costs a listing, so one run in sixteen does it for all.
-            from vf_eval_pipeline.store.index import update_index
 
-            with suppress(StoreError):  # A damaged file of an old run must not stop a new one.
-                update_index(self.files, tolerance=32)
+    def tidy(self) -> None:
+        """Brings the index of runs up to date, if it is far behind."""
+        with suppress(StoreError):  # A damaged file of an old run must not fail a new one.
+            update_index(self.files, _LOST_INDEX_ROWS)
 
     def rows(self, run: Run) -> RunRows:
         return RunRows(self.files, run)
@@ -80,9 +113,9 @@ class Store:
         """One example's records in a stored run, one for each repetition."""
         assert report.run is not None
         rows = self.rows(report.run)
-        ids = [name for (name,) in rows.examples.column("example_id")]
-        wanted = bytearray(name == example_id for name in ids)
-        if 1 not in wanted:
+        ids = rows.examples.ids()
+        wanted = ExampleSet(name == example_id for name in ids)
+        if not wanted:
             hint = suggest(example_id, ids) if len(ids) <= 10_000 else ""
             raise NotFoundError(f'The run {report.run_id} has no example "{example_id}". {hint}'.strip())
         records = [record for batch in rows.scored(wanted) for record in batch]
@@ -92,8 +125,6 @@ class Store:
 
     def runs(self) -> "pd.DataFrame":
         """The `runs` table, newest first."""
-        from vf_eval_pipeline.store.index import all_runs
-
         frame: pd.DataFrame = all_runs(self.files).to_pandas()
         return frame
 

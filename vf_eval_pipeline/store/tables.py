@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 TEXT, INT, FLOAT, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TIME = pa.timestamp("ms", tz="UTC")  # Rows give it in milliseconds since 1970.
@@ -32,9 +32,15 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     position: int
 
 
+class RecordRow(Row):
+    repetition: int
+
+
 class ExampleRow(Row):
     example_id: str
     content_hash: str
+    input_hash: str
+    case_hash: str
     input: str
     reference: str | None
     metadata: str
@@ -43,29 +49,42 @@ class ExampleRow(Row):
 EXAMPLES = Table(
     "examples",
     {"eval_id": TEXT, "dataset_hash": TEXT},
-    {"example_id": TEXT, "position": INT, "content_hash": TEXT, "input": TEXT, "reference": TEXT, "metadata": TEXT},
+    {
+        "example_id": TEXT,
+        "position": INT,
+        "content_hash": TEXT,
+        "input": TEXT,
+        "reference": TEXT,
+        "metadata": TEXT,
+        "input_hash": TEXT,
+        "case_hash": TEXT,
+    },
 )
 
 
-class ExecutionRow(Row):
-    repetition: int
-    example_id: str
-    content_hash: str
+class StoredCall(RecordRow):
+    """The columns of an execution that make a record."""
+
     started_at: int
     duration_ms: float
     output: str
-    output_text: str
     completed: bool
     error: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    total_tokens: int | None = None
-    cost_usd: float | None = None
     usage: str | None = None
     trace: str | None = None
     execution_input: str | None = None
     retrieved_context: str | None = None
     citations: str | None = None
+
+
+class ExecutionRow(StoredCall, kw_only=True):
+    example_id: str
+    content_hash: str
+    output_text: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cost_usd: float | None = None
 
 
 _RUN: Columns = {"run_id": TEXT, "eval_id": TEXT}
@@ -94,8 +113,7 @@ EXECUTIONS = Table(
 )
 
 
-class ScoreRow(Row):
-    repetition: int
+class ScoreRow(RecordRow):
     example_id: str
     metric: str
     name: str
@@ -126,15 +144,14 @@ SCORES = Table(
 )
 
 
-class VerdictRow(Row):
-    repetition: int
+class VerdictRow(RecordRow):
     example_id: str
     content_hash: str
     passed: bool
     errored: bool
     results: str  # The metrics' and the checks' results, as on the wire.
     reason: str | None = None
-    error: str | None = None  # The call's, or else that of a metric or check that raised.
+    error: str | None = None
 
 
 VERDICTS = Table(
@@ -144,19 +161,47 @@ VERDICTS = Table(
 )
 
 
-class JudgementRow(Row):
-    """A paid metric's result, kept so that it is never paid for twice."""
+class JudgementRow(RecordRow):
+    """What a paid metric measured, before any threshold, kept so that it is never paid for twice."""
 
-    repetition: int
     example_id: str
     content_hash: str
-    metric: str
+    metric: str  # Its `measure_key` and its edition.
     result: str
     raised: bool
+    started_at: int | None
+    duration_ms: float | None
+    call_started_at: int | None  # Tells which output it is of, where a call was made twice.
 
 
 JUDGEMENTS = Table(
-    "judgements", _RUN, {**_RECORD, "content_hash": TEXT, "metric": TEXT, "result": TEXT, "raised": BOOL}
+    "judgements",
+    {**_RUN, "source_run_id": TEXT},
+    {
+        **_RECORD,
+        "content_hash": TEXT,
+        "metric": TEXT,
+        "result": TEXT,
+        "raised": BOOL,
+        "started_at": TIME,
+        "duration_ms": FLOAT,
+        "call_started_at": TIME,
+    },
+)
+
+
+class DependencyRow(Row):
+    """One thing that the target or a paid metric used. `position` is the time in nanoseconds, and the latest counts."""
+
+    subject: str
+    edition: str
+    kind: str
+    name: str
+    digest: str
+
+
+DEPENDENCIES = Table(
+    "dependencies", _RUN, {"position": INT, **dict.fromkeys(("subject", "edition", "kind", "name", "digest"), TEXT)}
 )
 
 RUNS = Table(
@@ -202,6 +247,15 @@ RUNS = Table(
         "provenance": TEXT,
         "summary": TEXT,
         "run": TEXT,
+        "suite_id": TEXT,
+        "parent_run_id": TEXT,
+        "role": TEXT,
+        "variant": TEXT,
+        "counts": BOOL,
+        "judge_estimated_cost_usd": FLOAT,
+        "problems": TEXTS,
+        "comparison": TEXT,
+        "decided": BOOL,
     },
 )
 
@@ -234,4 +288,4 @@ COMPARISONS = Table(
 
 EXPERIMENTS = Table("experiments", {}, {"experiment": TEXT, **_RUN, "started_at": TIME, "chosen": BOOL})
 
-TABLES = (RUNS, EXAMPLES, EXECUTIONS, SCORES, VERDICTS, JUDGEMENTS, COMPARISONS, EXPERIMENTS)
+TABLES = (RUNS, EXAMPLES, EXECUTIONS, SCORES, VERDICTS, JUDGEMENTS, DEPENDENCIES, COMPARISONS, EXPERIMENTS)

@@ -30,8 +30,9 @@ VIEWS = {
     "latest_runs": View(
         ("runs",),
         """
-        FROM runs WHERE origin NOT IN ('confirmation', 'rescore')
-        QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY started_at DESC, run_id DESC) = 1
+        FROM runs WHERE role = 'main'
+        QUALIFY row_number() OVER (
+            PARTITION BY eval_id ORDER BY counts DESC, variant IS NULL DESC, started_at DESC, run_id DESC) = 1
         ORDER BY eval_id
         """,
     ),
@@ -42,10 +43,28 @@ VIEWS = {
                pass_rate, pass_rate_low, pass_rate_high, pass_rate - lag(pass_rate) OVER history AS pass_rate_change,
                lag(run_id) OVER history AS previous_run_id,
                dataset_hash <> lag(dataset_hash) OVER history AS dataset_changed,
-               p50_ms, p95_ms, total_tokens, cost_usd, git_sha, git_branch, assembled
-        FROM runs WHERE NOT filtered AND origin <> 'rescore'
-        WINDOW history AS (PARTITION BY eval_id, model ORDER BY started_at, run_id)
-        ORDER BY eval_id, model, started_at, run_id
+               p50_ms, p95_ms, total_tokens, cost_usd, git_sha, git_branch, assembled, variant
+        FROM runs WHERE counts
+        WINDOW history AS (PARTITION BY eval_id, variant ORDER BY started_at, run_id)
+        ORDER BY eval_id, variant NULLS FIRST, started_at, run_id
+        """,
+    ),
+    # A row that was copied from another run was paid for there.
+    "spend": View(
+        ("executions", "judgements"),
+        """
+        SELECT run_id, eval_id, kind, example_id, repetition, started_at,
+               coalesce((usage ->> 'totalTokens')::DOUBLE,
+                        list_sum(json_extract(usage, ['inputTokens', 'outputTokens'])::DOUBLE[]))::BIGINT AS tokens,
+               coalesce(reported, (usage ->> 'estimatedCostUsd')::DOUBLE) AS cost_usd,
+               reported IS NULL AND (usage ->> 'estimatedCostUsd') IS NOT NULL AS estimated
+        FROM (SELECT *, coalesce(usage ->> 'veryfrontBilledUsd', usage ->> 'veryfrontChargeUsd', usage ->> 'costUsd',
+                                 usage ->> 'providerCostUsd')::DOUBLE AS reported
+              FROM (SELECT run_id, eval_id, 'target' AS kind, example_id, repetition, started_at, usage::JSON AS usage
+                    FROM executions WHERE source_run_id = run_id
+                    UNION ALL
+                    SELECT run_id, eval_id, 'judge', example_id, repetition, started_at, result::JSON -> 'usage'
+                    FROM judgements WHERE source_run_id = run_id))
         """,
     ),
     # Only fresh runs count, since the others hold copies of earlier calls.

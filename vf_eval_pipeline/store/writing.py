@@ -24,7 +24,7 @@ GROUP_BYTES = 2 * MIB  # Readers hold a few row groups at a time.
 _REPEATING = ["run_id", "eval_id", "dataset_hash", "model", "source_run_id", "metric", "name", "severity", "status"]
 # Arrow keeps a heap for each thread that has used it, so few threads do.
 _CONVERTERS = ThreadPoolExecutor(2, "vf-eval-parquet")
-_SEARCHED = ["run_id", "eval_id", "dataset_hash", "position", "started_at", "passed"]
+_SEARCHED = ["run_id", "eval_id", "dataset_hash", "position", "repetition", "started_at", "passed"]
 
 
 def _parse(columns: Columns, lines: bytes) -> pa.Table:

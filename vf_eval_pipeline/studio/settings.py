@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, field
 
-from vf_eval_pipeline.project.settings import Section, read_settings
+from vf_eval_pipeline.settings import Section, read_settings
 
 Capability = Literal["project.evals.read", "project.evals.write", "project.evals.run"]
 CAPABILITIES: tuple[Capability, ...] = get_args(Capability)

@@ -12,6 +12,7 @@ from vf_eval_pipeline.core.errors import EvalError, NotFoundError, UsageError, d
 from vf_eval_pipeline.core.jsonio import Wire, encode_lines
 from vf_eval_pipeline.core.lazy import in_batches
 from vf_eval_pipeline.core.report import Receipt, Report
+from vf_eval_pipeline.core.text import epoch_ms
 from vf_eval_pipeline.net.endpoint import check_endpoint, check_url, shown
 from vf_eval_pipeline.platforms import sending
 from vf_eval_pipeline.platforms.context import ExportContext
@@ -20,7 +21,6 @@ from vf_eval_pipeline.platforms.mlflow.client import Client, Experiment, Tracked
 from vf_eval_pipeline.platforms.mlflow.settings import Settings, is_server
 from vf_eval_pipeline.platforms.pulled import Pulled, PullError, options
 from vf_eval_pipeline.reports.wire import json_chunks, report_document, summary_document
-from vf_eval_pipeline.store.catalog import epoch_ms
 
 logger = logging.getLogger("vf_eval_pipeline.platforms.mlflow")
 

@@ -92,9 +92,8 @@ def failures_around(store: Store, run: Run, position: int) -> Row:
 
 def repetitions(store: Store, run: Run, position: int) -> list[Record]:
     """All records of one example."""
-    wanted = bytearray(run.dataset.examples)
-    if 0 <= position < len(wanted):
-        wanted[position] = 1
+    examples = run.dataset.examples
+    wanted = ExampleSet.of([position] if 0 <= position < examples else [], examples)
     if found := [record for batch in store.rows(run).scored(wanted) for record in batch]:
         return found
     raise NotFoundError(f"The run {run.run_id} has no such record.")

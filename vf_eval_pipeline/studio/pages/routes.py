@@ -9,7 +9,6 @@ from vf_eval_pipeline.analysis.deltas import Tolerances, metric_deltas
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
-from vf_eval_pipeline.stages.baselines import standing
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.dependencies import RunsDep, StoreDep, WorkspaceDep
 from vf_eval_pipeline.studio.editing.evals import full_id
@@ -73,7 +72,7 @@ def one_run(
         search=search,
         page=records.find(store, run, search),
         previous=history.previous(store, report),
-        comparison=standing(store, run.run_id),
+        comparison=report.comparison,
     )
 
 

@@ -5,30 +5,31 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from vf_eval_pipeline.core.errors import EvalError, describe, resume_hint
+from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.jsonio import Wire, decode, encode
 from vf_eval_pipeline.core.secrets import remember_environment
 from vf_eval_pipeline.core.threads import run_sync
-from vf_eval_pipeline.runner.api import request_from
-from vf_eval_pipeline.runner.evaluate import evaluate
-from vf_eval_pipeline.stages.launch import Progress
+from vf_eval_pipeline.engine.command import Command
+from vf_eval_pipeline.engine.launch import launch
+from vf_eval_pipeline.engine.request import AUTO, Request
+from vf_eval_pipeline.project import Project
 
 
-async def _run(order: Wire, progress: Progress, channel: int) -> None:
+async def _run(command: Command, order: Wire, channel: int) -> None:
     async def report() -> None:
         while True:
-            _tell(channel, progress={"stage": progress.stage, "done": progress.done, "total": progress.total})
+            for progress in command.progress[:1]:
+                _tell(
+                    channel,
+                    progress={name: getattr(progress, name) for name in ("stage", "done", "total", "passed", "failed")},
+                )
             await asyncio.sleep(0.25)
 
-    request = request_from(order["options"], "studio")
-    request = replace(request, run=replace(request.run, run_id=order["run_id"]))
-    definition = request.project.find(order["eval_id"])
     reporting = asyncio.create_task(report())
     try:
-        await evaluate(definition, request, progress)
+        await launch(command, order["eval_id"], run_id=order["run_id"])
     finally:
         reporting.cancel()
 
@@ -39,14 +40,16 @@ def _tell(channel: int, **message: Any) -> None:
 
 
 def main() -> int:
-    channel, progress = os.dup(1), Progress()
+    channel, order, command = os.dup(1), decode(sys.stdin.buffer.read()), None
     os.dup2(2, 1)  # What a target prints goes to Studio's terminal.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     remember_environment(os.environ)
     try:
-        run_sync(_run(decode(sys.stdin.buffer.read()), progress, channel))
+        request, project = Request.of(order["options"], "studio").but(baseline=AUTO), Project()
+        command = Command(request, project, project.store(), "studio")
+        run_sync(_run(command, order, channel))
     except KeyboardInterrupt:
-        hint = resume_hint(progress.run.eval_id, progress.run.run_id) if progress.run else ""
+        hint = command.resume_hint() if command else ""
         _tell(channel, error=f"The run was stopped. {hint}".strip())
     except EvalError as error:
         _tell(channel, error=describe(error))

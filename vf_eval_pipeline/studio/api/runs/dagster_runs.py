@@ -6,6 +6,7 @@ from typing import Any
 from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.names import job_name, slug
+from vf_eval_pipeline.engine import request
 from vf_eval_pipeline.net.http import async_client, send_sync
 from vf_eval_pipeline.studio.api.runs.launcher import Job
 from vf_eval_pipeline.studio.problems import Problem
@@ -38,10 +39,13 @@ class DagsterRuns:
         self._loaded: object = None  # The discovery that Dagster has last been brought up to.
 
     def start(self, run_id: str, eval_id: str, options: dict[str, Any]) -> Job:
+        names = {field.name: field.option.in_dagster or field.name for field in request.options("studio")}
         tags = [{"key": _RUN_TAG, "value": run_id}, {"key": _EVAL_TAG, "value": eval_id}]
         parameters = {
             "selector": self._selector(job_name(slug(eval_id))),
-            "runConfigData": {"resources": {"options": {"config": options}}},
+            "runConfigData": {
+                "resources": {"options": {"config": {names[name]: value for name, value in options.items()}}}
+            },
             "executionMetadata": {"tags": tags},
         }
         launched = self._ask(_LAUNCH, resend=False, parameters=parameters)

@@ -9,6 +9,8 @@ class RunProgress(BaseModel):
     stage: str
     done: int
     total: int
+    passed: int
+    failed: int
 
 
 class ReportSummary(BaseModel):

@@ -8,8 +8,8 @@ from vf_eval_pipeline.core.errors import NotFoundError, resume_hint
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import new_run_id
-from vf_eval_pipeline.core.selection import Selection
 from vf_eval_pipeline.core.text import preview
+from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.store.catalog import RUN_ID
 from vf_eval_pipeline.studio.api.runs.dagster_runs import URL_VARIABLE, DagsterRuns
 from vf_eval_pipeline.studio.api.runs.launcher import Job, Launcher
@@ -25,7 +25,7 @@ class Runs:
         self.close = self._launcher.close
 
     def start(self, eval_id: str, options: dict[str, Any]) -> Wire:
-        Selection(where=tuple(options.get("where", ())))  # Refuses a condition that cannot be read.
+        Request.of(options, "studio")  # What it refuses is refused now, and not by the run.
         return self._document(self._launcher.start(new_run_id(), eval_id, options))
 
     def get(self, run_id: str) -> Wire:

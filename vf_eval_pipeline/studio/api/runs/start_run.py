@@ -1,22 +1,24 @@
-"""The body of a request to start a run."""
+"""The body of a request to start a run, made from the engine's request."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
-from vf_eval_pipeline.core.limits import MAX_CONCURRENCY
-from vf_eval_pipeline.studio.bodies import Body, Repetitions, Text, whole_number
-
-Amount = Annotated[int, Field(ge=1, le=2**31 - 1), BeforeValidator(whole_number)]
+from vf_eval_pipeline.engine import request
+from vf_eval_pipeline.studio.bodies import Body, Text, whole_number
 
 
-class StartRun(Body):
-    model: Text | None = None
-    repetitions: Repetitions | None = None
-    examples: list[Text] = Field([], description="Ids of the examples to run; by default all.")
-    where: list[Text] = Field([], description="Only examples with this metadata, each as KEY=VALUE.")
-    limit: Amount | None = Field(None, description="Only the first so many selected examples.")
-    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY), BeforeValidator(whole_number)] | None = None
-    max_output_tokens: Amount | None = None
-    max_tokens: Amount | None = Field(None, description="Stop, resumably, after this many tokens.")
-    max_cost: float | None = Field(None, gt=0, description="Stop, resumably, after this cost in US dollars.")
+def _member(field: request.Field) -> tuple[Any, Any]:
+    option, kind = field.option, Text if field.kind is str else field.kind
+    if kind in (int, float):
+        bounds = Field(ge=option.least, le=option.most or 2**31 - 1)
+        kind = Annotated[int, bounds, BeforeValidator(whole_number)] if kind is int else Annotated[float, bounds]
+    if field.many:
+        return list[kind], Field([], description=option.about)  # type: ignore[valid-type]
+    return kind | None, Field(None, description=option.about)
+
+
+if TYPE_CHECKING:
+    StartRun = Body
+else:
+    StartRun = create_model("StartRun", __base__=Body, **{f.name: _member(f) for f in request.options("studio")})

@@ -1,0 +1,215 @@
+"""One run, from its plan to its verdict: call and score, summarize, decide, export."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of
+from vf_eval_pipeline.analysis.slices import groups_of, slices_of
+from vf_eval_pipeline.analysis.summary import Summarizer
+from vf_eval_pipeline.core.errors import RunStopped, StopRun, StoreError
+from vf_eval_pipeline.core.record import Record
+from vf_eval_pipeline.core.report import Report, Verdict
+from vf_eval_pipeline.core.threads import in_thread
+from vf_eval_pipeline.engine.budget import BudgetSpent
+from vf_eval_pipeline.engine.calls import Calls
+from vf_eval_pipeline.engine.command import Progress
+from vf_eval_pipeline.engine.export import ExportPlan
+from vf_eval_pipeline.engine.files import ReportFiles
+from vf_eval_pipeline.engine.gate import Gate
+from vf_eval_pipeline.engine.plan import Plan, Planner
+from vf_eval_pipeline.engine.request import Request
+from vf_eval_pipeline.engine.scoring import Scoring, Sink
+from vf_eval_pipeline.engine.summarizing import summarized
+from vf_eval_pipeline.engine.telemetry import meters
+from vf_eval_pipeline.reports import changes
+from vf_eval_pipeline.store.records import WHOLE, Placed
+
+logger = logging.getLogger(__name__)
+
+_UNSENT = "The required export has not been sent."
+_BLOCKS = (
+    "The target or a judge is async but blocks the event loop, so calls waited for each other and their latency is "
+    "approximate. Await its slow parts, or make it a plain function, which runs on a thread."
+)
+
+
+class Evaluation:
+    """Making one checks all that can be checked without a paid call, and stores nothing of the run."""
+
+    def __init__(self, planner: Planner, plan: Plan | None = None, *, quiet: bool = False) -> None:
+        self.command = command = planner.command
+        self.request = request = planner.request
+        self._exports = ExportPlan(request, command.project, command.store, quiet=quiet)
+        self._gate = Gate(request, command.store, planner.definition.eval_id)
+        self.files = ReportFiles.of(request)
+        self.plan = plan or planner.plan()
+        self.run = run = self.plan.run
+        folder = request.report_dir or run.report_dir
+        if folder or command.front_end != "python":
+            self.files.folder = Path(folder) if folder else command.project.report_dir(run.run_id)
+        run.report_dir = folder
+        self._gate.check(run)
+        for key in request.by:
+            groups_of(self.plan.rows.examples, key)
+        if request.agreement:
+            labels_of(self.plan.rows.examples, request.agreement)
+        self.progress, self.rank, self.calls_made = Progress(run), 0, 0
+        self.artifacts: dict[str, str] = {}
+        self.unsent: list[str] = []  # Why a required export failed.
+        self._summarizer: Summarizer | None = None
+        self._measured = False
+        self._report = command.store.catalog.summarized(run.eval_id, run.run_id)
+
+    def begin(self) -> None:
+        """From here on the run can be resumed."""
+        self.plan.begin()
+        self.command.project.keep_out_of_git()
+        self.command.progress.append(self.progress)
+
+    async def carry_out(self) -> Report:
+        """All steps. Those that only compute run on a thread, so that other runs' calls are not held up."""
+        with self.plan.rows.claim():
+            await self.measure()
+            await in_thread(self.summarize)
+            await self.decide()
+            await in_thread(self.export)
+        return self.report
+
+    @property
+    def is_summarized(self) -> bool:
+        return self._report is not None
+
+    @property
+    def is_scored(self) -> bool:
+        return self.is_summarized or self._measured or self.plan.rows.is_scored(self.plan.records)
+
+    @property
+    def report(self) -> Report:
+        assert self._report is not None
+        return self._report
+
+    async def measure(self) -> None:
+        """Makes the calls that the plan lacks, and scores all of its records. The caller holds the claim."""
+        if self.is_summarized or self._measured:
+            return
+        plan, summarizer = self.plan, Summarizer()
+        whole = plan.part == WHOLE and plan.run.role != "partial"
+        with self.files.results_sink(whole) as write_results:
+            sinks = [summarizer.add, write_results, *meters(plan.run)]
+            self.calls_made += await self._measure(plan, self.progress, lambda batch: _to_each(sinks, batch))
+        self._summarizer, self._measured = summarizer if whole else None, True
+
+    async def _measure(self, plan: Plan, progress: Progress, sink: Sink) -> int:
+        command = self.command
+        progress.stage, progress.total, progress.done, progress.failed = "Running", plan.records, 0, 0
+        command.scheduler.concurrency = max(command.scheduler.concurrency, plan.concurrency)
+        if plan.target is None:
+            plan.require_complete()
+        try:
+            with plan.rows.scoring(plan.part) as save:
+                scoring = Scoring(plan, command.scheduler, progress, [save, sink])
+                calls = Calls(command, plan, scoring, self.rank)
+                calling = asyncio.create_task(calls.run())
+                try:
+                    await scoring.follow(calling)
+                finally:
+                    calling.cancel()
+                    await asyncio.wait([calling])
+        except (StopRun, StoreError) as stop:
+            if isinstance(stop, BudgetSpent) and plan.part == WHOLE:
+                self._lift_budget()
+            raise RunStopped(str(stop), command.resume_hint(self.run)) from stop
+        finally:
+            command.return_home()
+            plan.tracking.settle()
+        if (
+            plan.concurrency > 1
+            and calls.queue.stalls >= max(3, calls.queue.started / 4)
+            and _BLOCKS not in plan.run.notes
+        ):
+            plan.run.notes.append(_BLOCKS)
+            logger.log(
+                logging.INFO if command.front_end == "cli" else logging.WARNING, "%s: %s", plan.run.eval_id, _BLOCKS
+            )
+        return calls.made
+
+    def _lift_budget(self) -> None:
+        """Whoever resumes a run that its budget stopped means to spend more."""
+        self.run.request = Request.from_stored(self.run.request).but(max_tokens=None, max_cost=None).stored()
+        with suppress(StoreError):
+            self.command.store.catalog.begin(self.run)
+
+    def summarize(self) -> Report:
+        """Closes the run's figures with one row in `runs`. From then on only its verdict is added."""
+        if self._report is None:
+            self.progress.stage = "Summarizing"
+            self._report = report = summarized(self.plan, self._summarizer)
+            report.summary.slices = {key: slices_of(self.plan.rows, key) for key in self.request.by}
+            if self.request.agreement:
+                report.summary.agreement = judge_agreement(report, labels=self.request.agreement)
+            self._conclude(report.gate_problems + self._awaited_export(), decided=not self.request.compares)
+        return self._report
+
+    async def decide(self) -> None:
+        """Compares the run with its baseline, if that is asked for, and stores the verdict."""
+        report, request = self.report, self.request
+        if not request.compares:
+            return
+        self.progress.stage = "Comparing"
+        report.comparison, name = await self._gate.compare(report, self.plan, self._follow_up)
+        excused = request.fail_on == "regression" and report.comparison is not None
+        problems = report.under_floor + report.unmeasured if excused else report.gate_problems
+        if report.comparison and report.comparison.fails:
+            problems.append(changes.problem(report.comparison))
+        self._conclude(problems + self._awaited_export(), name)
+        if request.set_baseline in ("pin", "accept"):
+            self.command.store.baselines.pin(report, pinned=request.set_baseline == "pin")
+
+    async def _follow_up(self, plan: Plan, sink: Sink) -> None:
+        """Further calls for the verdict, as a run of their own."""
+        self.command.progress.append(progress := Progress(plan.run))
+        try:
+            with plan.rows.claim():
+                await self._measure(plan, progress, sink)
+        finally:
+            self.command.progress.remove(progress)
+
+    def export(self) -> None:
+        """Writes the report files, and sends the report. A required export that fails changes the verdict."""
+        report, stored = self.report, self.report.verdict
+        assert stored is not None
+        self.progress.stage = "Writing"
+        problems = [problem for problem in stored.problems if not problem.startswith((_UNSENT, "The export to "))]
+        report.verdict = Verdict(problems, stored.comparison, stored.decided)
+        self.artifacts = self.files.write(report) | self._gate.write_baseline(report)
+        if self._exports.selected:  # The files come first, since an export may hang; then they gain its receipts.
+            self.progress.stage = "Exporting"
+            self.unsent = self._exports.send(report, self.files.report)
+            problems = problems + self.unsent
+        if problems != stored.problems:
+            self._conclude(problems, stored.comparison, decided=stored.decided)
+        if self._exports.selected:
+            self.files.write(report)
+        self.progress.stage = "Done"
+
+    def close(self) -> None:
+        """Nothing is left to resume."""
+        self.command.store.catalog.close(self.run)
+        with suppress(ValueError):
+            self.command.progress.remove(self.progress)
+
+    def _awaited_export(self) -> list[str]:
+        return [_UNSENT] if self._exports.required else []
+
+    def _conclude(self, problems: list[str], comparison: str | None = None, *, decided: bool = True) -> None:
+        self.report.verdict = Verdict(problems, comparison, decided)
+        self.command.store.catalog.save(self.report)
+
+
+def _to_each(sinks: list[Callable[[list[Record]], object]], batch: list[Placed]) -> None:
+    records = [placed.record for placed in batch]
+    for sink in sinks:
+        sink(records)

@@ -1,0 +1,175 @@
+"""The list of what a target or a judge used, and what has changed since such a list was stored."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from vf_eval_pipeline.core.run import Dependencies
+from vf_eval_pipeline.fingerprint import format_1, places
+from vf_eval_pipeline.fingerprint.reach import Reach
+from vf_eval_pipeline.fingerprint.watching import Kind, Read, Watch, unwatched
+
+Entry = tuple[str, str]  # A kind and a name.
+
+_WRITTEN = "written"
+_READS = get_args(Kind)
+_AT_LOAD = "loaded "
+_SEALED = ("loading", "sealed")
+
+# By a value's name and its digest after some calls: the digest that it had before them.
+_before_calls: dict[tuple[str, str], str] = {}
+
+
+@dataclass
+class Origin:
+    """What is known of how a project's code came into this process."""
+
+    root: Path
+    loading: Watch  # What was read while its files loaded.
+    eval_files: set[str]  # What these read as they load may be for a dataset or a metric.
+    untouched: bool  # No program has had the chance to change a value since.
+    listed: list[Path] = field(default_factory=list)  # The files of the setting `code`.
+
+
+class Tracker:
+    """Follows one target or judge through a launch. Its `watch` must be current during each call."""
+
+    def __init__(self, origin: Origin, subjects: dict[str, Any]) -> None:
+        self._origin, self._subjects = origin, subjects
+        self.edition = os.urandom(4).hex()  # Stays with the stored list for as long as nothing in it changes.
+        self.entries: Dependencies = {("code", "the version of Python"): "{}.{}".format(*sys.version_info)}
+        self._unsaved: list[Entry] = list(self.entries)
+        self._reached: list[tuple[dict[str, Any], dict[str, str]]] = []
+        reach = self._reach(subjects)
+        self.watch = Watch(set(reach.functions))
+        self._note_loading(reach)
+
+    def _reach(self, subjects: dict[str, Any]) -> Reach:
+        with unwatched():
+            reach = Reach(self._origin.root, subjects)
+        values = {name: _before_calls.get((name, digest), digest) for name, digest in reach.values.items()}
+        self._reached.append((subjects, values))
+        for kind, found in (("code", reach.code), ("value", values)):
+            for name, digest in found.items():
+                if (kind, name) not in self.entries:
+                    self.add(kind, name, digest)
+        return reach
+
+    def _note_loading(self, reach: Reach) -> None:
+        origin, loading = self._origin, self._origin.loading
+        modules = reach.files - origin.eval_files
+        for read, state in list(loading.reads.items()):
+            counts = read.kind != "module" and not modules.isdisjoint(loading.readers.get(read, ()))
+            if counts or origin.untouched or read.kind != "module":
+                self.add(read.kind if counts else _AT_LOAD + read.kind, self._name(read), state)
+        for file in origin.listed:
+            self.add("file", places.shown(origin.root, str(file)), places.file_state(str(file)))
+        loaded = all(Read("module", file) in loading.reads or Path(file).is_dir() for file in reach.files)
+        if origin.untouched and loaded and not loading.went_outside:
+            self.add(*_SEALED, "")
+
+    def add(self, kind: str, name: str, digest: str = "") -> None:
+        if self.entries.get((kind, name)) != digest:
+            self.entries[kind, name] = digest
+            self._unsaved.append((kind, name))
+
+    def follow(self, kind: str, name: str, subject: Any) -> None:
+        """Adds something that a call found by its name, such as a tool."""
+        self.add(kind, name)
+        reach = self._reach({f"the {kind} {name}": subject})
+        self.watch.functions |= reach.functions
+        self._note_loading(reach)
+
+    def copy(self, stored: Dependencies) -> None:
+        """Takes a stored list for its own, for a run that only holds those calls."""
+        self.entries, self._unsaved = dict(stored), list(stored)
+
+    def names(self, kind: str, entries: Dependencies | None = None) -> list[str]:
+        return [name for of_kind, name in (self.entries if entries is None else entries) if of_kind == kind]
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unsaved or self.watch.news or self.watch.edited)
+
+    def news(self) -> Iterator[tuple[str, str, str]]:
+        """(kind, name, digest) of each entry that has not been handed out yet."""
+        watch = self.watch
+        while watch.news:
+            read = watch.news.pop()
+            if read not in watch.written:
+                self.add(read.kind, self._name(read), watch.reads.get(read, places.ABSENT))
+            elif (read.kind, self._name(read)) in self.entries or read.kind != "file":
+                self.add(read.kind, self._name(read), _WRITTEN)
+        while self._unsaved:
+            entry = self._unsaved.pop()
+            yield *entry, self.entries[entry]
+
+    def edited(self) -> list[str]:
+        """What someone changed while the calls were reading it."""
+        return [_phrase(read.kind, self._name(read)) for read in self.watch.edited[:1]]
+
+    def settle(self) -> None:
+        """After the calls. What they changed themselves, such as a counter or a cache, is no new version."""
+        for subjects, before in self._reached:
+            with unwatched():
+                after = Reach(self._origin.root, subjects).values
+            _before_calls.update({(n, d): before[n] for n, d in after.items() if n in before and d != before[n]})
+
+    def changes(self, stored: Dependencies) -> list[str]:
+        """What differs from a stored list, by name. Empty if calls made now would be of the same version."""
+        found = format_1.changed_files(self._origin.root, stored)
+        found += [_phrase(*entry) for entry in self._changed(stored, _READS)]
+        code, values = (
+            [
+                name
+                for (of, name), digest in stored.items()
+                if of == kind and self.entries.get((of, name), digest) != digest
+            ]
+            for kind in ("code", "value")
+        )
+        if values:
+            causes = list(self._changed(stored, [_AT_LOAD + kind for kind in _READS]))
+            # The same files, loaded alike, give the same program. What differs is then a time or a random id.
+            if causes or found or code or _SEALED not in stored or _SEALED not in self.entries:
+                found += [_phrase(kind, name) for kind, name in causes if not kind.endswith("module")] + values
+        return list(dict.fromkeys([*code, *found]))
+
+    def _changed(self, stored: Dependencies, kinds: Iterable[str]) -> Iterator[Entry]:
+        wanted = set(kinds)
+        for (kind, name), digest in stored.items():
+            if kind in wanted and digest != _WRITTEN and self._read(kind, name).state() != digest:
+                yield kind, name
+
+    def inherit(self, stored: Dependencies) -> None:
+        """Takes on what earlier calls read, since their outputs now are this run's."""
+        for (kind, name), digest in stored.items():
+            if kind in _READS:
+                read = self._read(kind, name)
+                if digest == _WRITTEN:
+                    self.watch.wrote(read)
+                self.add(kind, name, digest if digest == _WRITTEN else read.state())
+            elif kind == "given":
+                self.add(kind, name)
+
+    def _name(self, read: Read) -> str:
+        return read.name if read.kind == "variable" else places.shown(self._origin.root, read.name)
+
+    def _read(self, kind: str, name: str) -> Read:
+        plain = cast(Kind, kind.removeprefix(_AT_LOAD))
+        return Read(plain, name if plain == "variable" else str(self._origin.root / name))
+
+
+def _phrase(kind: str, name: str) -> str:
+    return f"the variable {name}" if kind.endswith("variable") else f"{name}/" if kind.endswith("folder") else name
+
+
+def version_of(entries: Dependencies) -> dict[Entry, str]:
+    """The entries that decide outputs."""
+    return {entry: d for entry, d in entries.items() if entry[0] in ("code", "value", *_READS) and d != _WRITTEN}
+
+
+def digest_of(entries: Dependencies) -> str:
+    return places.digest(repr(sorted(version_of(entries).items())))

@@ -1,0 +1,122 @@
+"""The sensor that watches for regressions and failed nights, and tells a webhook."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import dagster as dg
+import msgspec
+
+from vf_eval_pipeline.analysis.baseline import Comparison, mostly_errors
+from vf_eval_pipeline.analysis.deltas import Tolerances
+from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.core.secrets import remember
+from vf_eval_pipeline.engine import baselines
+from vf_eval_pipeline.orchestration import alerts
+from vf_eval_pipeline.orchestration.location import Location
+from vf_eval_pipeline.orchestration.new_runs import NewRuns
+from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
+from vf_eval_pipeline.orchestration.unofficial import is_over
+
+_LOOK_BACK_S = 24 * 3600
+_SETTLING_S = 3  # Dagster notes that it will retry a run just after the run fails.
+_JUDGING_S, _SENDING_S = 25, 25  # A tick has a minute.
+_MOST_WAITING = 200
+
+
+class _State(msgspec.Struct):
+    feed: NewRuns
+    standing: dict[str, tuple[str, str]] = {}  # By eval and model: the baseline, and the run that was alerted on.
+    crashed: list[str] = []
+    outbox: list[Wire] = []
+
+
+def regression_alerts(location: Location) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="regression_alerts",
+        minimum_interval_seconds=location.settings.sensor_interval_s,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Tells the webhook of each regression, and of a nightly run that failed or was invalid.",
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        fresh = _State(NewRuns(since=time.time() - _LOOK_BACK_S))
+        watch = _Watch(location, context, msgspec.json.decode(context.cursor, type=_State) if context.cursor else fresh)
+        found = [*watch.runs(), *watch.crashes()]
+        for alert in found:
+            context.log.warning(alert["text"])
+        return dg.SensorResult(skip_reason=watch.deliver(found), cursor=dumps(watch.state))
+
+    return sensor
+
+
+class _Watch:
+    def __init__(self, location: Location, context: dg.SensorEvaluationContext, state: _State) -> None:
+        self._settings, self._store, self._context, self.state = location.settings, location.store, context, state
+
+    def runs(self) -> Iterator[Wire]:
+        ends = time.monotonic() + _JUDGING_S
+        for report, at in self.state.feed.new(self._store):
+            run = report.run
+            if time.monotonic() > ends:
+                return
+            if run and run.counts:
+                try:
+                    yield from self._about(report, run)
+                except EvalError as error:  # One eval's broken baseline must not silence the others.
+                    self._context.log.error(f"{run.run_id} cannot be compared. {error}")
+            self.state.feed.taken[report.run_id] = at
+
+    def _about(self, report: Report, run: Run) -> Iterator[Wire]:
+        comparison = report.comparison or baselines.standing(self._store, run.run_id)
+        if comparison is None and (baseline := baselines.automatic(self._store, run)):
+            comparison = baselines.judged(self._store, report, baseline)
+        subject = dumps([run.eval_id, run.model])
+        if mostly_errors(report) or (comparison and comparison.verdict == "invalid"):
+            launch = self._context.instance.get_run_by_id(run.launch_id) if run.launch_id else None
+            if launch and NIGHTLY_TAG in launch.tags:
+                yield alerts.invalid(self._settings.ui, report)
+        elif not (comparison and comparison.regressed):
+            self.state.standing.pop(subject, None)
+        elif self._is_news(report, comparison, self.state.standing.get(subject)):
+            self.state.standing[subject] = (comparison.baseline_run_id, run.run_id)
+            yield alerts.regression(self._settings.ui, report, comparison)
+
+    def _is_news(self, report: Report, comparison: Comparison, known: tuple[str, str] | None) -> bool:
+        """A regression that lasts is told once, and again only if it gets worse."""
+        same = known and known[0] == comparison.baseline_run_id
+        alerted = self._store.catalog.summarized(report.eval_id, known[1]) if known and same else None
+        return not alerted or baselines.adaptive(self._store, report, alerted, Tolerances()).comparison().regressed
+
+    def crashes(self) -> Iterator[Wire]:
+        since = datetime.fromtimestamp(time.time() - _LOOK_BACK_S, UTC)
+        failed = dg.RunsFilter(tags={NIGHTLY_TAG: "true"}, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
+        records = self._context.instance.get_run_records(failed)
+        over = [
+            r.dagster_run for r in records if is_over(r.dagster_run) and time.time() - (r.end_time or 0) > _SETTLING_S
+        ]
+        known, self.state.crashed = self.state.crashed, [run.run_id for run in over]
+        return (alerts.crash(self._settings.ui, run) for run in over if run.run_id not in known)
+
+    def deliver(self, found: list[Wire]) -> str:
+        """What cannot be delivered waits for the next tick. Returns the tick's note."""
+        if not (url := self._settings.webhook):
+            return f"Alerts: {len(found)}. No webhook is set, so they are only logged."
+        from vf_eval_pipeline.net.http import HttpError, async_client, send_sync
+
+        remember(url, url.partition("?")[0])  # The address of a webhook is its password.
+        client, ends = async_client(), time.monotonic() + _SENDING_S
+        due, waiting = [*self.state.outbox, *found][-_MOST_WAITING:], []
+        for alert in due:
+            try:
+                if time.monotonic() > ends - 10:
+                    raise HttpError("The tick ran out of time")
+                headers = {"idempotency-key": alert["id"]}
+                send_sync(client, "POST", url, json=alert, headers=headers, resend=False, deadline_s=10)
+            except HttpError as error:
+                self._context.log.error(f"An alert was not delivered, and will be tried again: {error}")
+                waiting.append(alert)
+        self.state.outbox = waiting
+        return f"Alerts sent: {len(due) - len(waiting)}. Waiting to be sent again: {len(waiting)}."

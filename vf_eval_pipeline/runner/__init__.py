@@ -1,1 +1,0 @@
-"""One eval, a suite or a model comparison, from its options to its verdict."""
