@@ -61,7 +61,7 @@ def test_a_launch_by_tag_then_a_backfill_with_gaps(project):
     project.write("broken.txt", "e1 e5")
     with dagster_ui(project.root) as dagster:
         dagster.launch("all_evals", config={"ops": {"choose_evals": {"config": {"tags": ["quick"]}}}})
-        assert ended(dagster, 2) == ["SUCCESS"] * 2
+        assert ended(dagster, 1) == ["SUCCESS"]
         project.write("broken.txt", "")
         assets = [{"path": ["count", stage]} for stage in ("executions", "scores", "summary")]
         backfill = {"assetSelection": assets, "partitionNames": ["e1", "e2", "e5"]}

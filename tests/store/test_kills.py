@@ -4,28 +4,21 @@ import json
 import os
 import random
 import re
-import subprocess
-import sys
 
 import pytest
 
-from support import REPOSITORY, Folder
+from support import Folder
 from support.counting import calls, counting
-from support.killer import PHASES
+from support.killer import PHASES, kill
 
 EXAMPLES, CONCURRENCY = 40, 4
 KILLS = int(os.environ.get("VF_EVAL_TEST_KILLS", "12"))
 
 
-def killer(project, *arguments):
-    command = [sys.executable, "-P", REPOSITORY / "tests/support/killer.py", *map(str, arguments)]
-    return subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
-
-
 def prepare(project, interface):
     counting(project, EXAMPLES, judge=True, concurrency=CONCURRENCY, delay=0.001)
     if interface == "prune":  # A run that was interrupted has several files to merge.
-        killer(project, "cli", "executing", 500, "SIGINT")
+        kill(project, "cli", "executing", 500, "SIGINT")
         project.cli("run", "count", "--resume", code=1)
 
 
@@ -34,7 +27,7 @@ def lines(tmp_path_factory):
     found = {}
     for interface in ("cli", "dagster", "prune"):
         prepare(project := Folder(tmp_path_factory.mktemp(interface)), interface)
-        found[interface] = json.loads(killer(project, interface, "", 0).stdout.splitlines()[-1])
+        found[interface] = json.loads(kill(project, interface, "", 0).stdout.splitlines()[-1])
     return found
 
 
@@ -54,7 +47,7 @@ def test_a_kill_loses_nothing(project, lines, seed):
     interface = "prune" if phase == "compacting" else ("cli", "dagster")[seed // len(PHASES) % 2]
     prepare(project, interface)
     at = random.Random(seed).randint(1, lines[interface][phase] * 49 // 50)
-    assert killer(project, interface, phase, at).returncode == -9
+    assert kill(project, interface, phase, at).returncode == -9
 
     for folder in ("runs", "examples", "scores", "verdicts", "comparisons", "experiments"):
         if list(project.store.glob(f"{folder}/*")):
@@ -64,7 +57,7 @@ def test_a_kill_loses_nothing(project, lines, seed):
     assert all(len(before[log]) - len(ids) <= CONCURRENCY for log, ids in paid.items())
 
     if interface == "dagster":
-        assert killer(project, interface, "", 0).returncode == 0
+        assert kill(project, interface, "", 0).returncode == 0
     else:
         project.start(*(["prune", "--yes"] if interface == "prune" else ["run", "count", "--resume"])).communicate()
     if not calls(project):  # It died before there was a run.

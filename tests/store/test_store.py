@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -134,22 +135,29 @@ def test_a_store_on_s3_runs_and_answers(project):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
-def test_memory_stays_flat_for_a_gigabyte_of_outputs(project):
-    source = """
-    import os
+@pytest.mark.parametrize(("examples", "repetitions"), [(5000, 1), (1, 5000)])
+def test_memory_stays_flat_for_a_gigabyte_of_outputs(project, examples, repetitions):
+    """The first call is slow, so that thousands of records wait for it."""
+    source = f"EXAMPLES, REPETITIONS = {examples}, {repetitions}\n" + textwrap.dedent("""
+    import asyncio, itertools, os
     from vf_eval_pipeline import datasets, eval_agent, metrics, platforms
+    made = itertools.count()
     async def long(n):
-        if n == 4000 and dict(os.environ).get("DIE"):
-            os._exit(1)
+        n = next(made)
+        if dict(os.environ).get("DIE"):
+            await asyncio.sleep(3600 * (n == 0))
+            if n == 4000:
+                os._exit(1)
         return f"{n:<10}" * 20_000
     class Reader:
         id = "reader"
         def export(self, report, context):
             assert sum(len(record.text) for record in report.records) == 10**9
-    rows = datasets.inline({"input": n} for n in range(5000))
-    evaluation = eval_agent(target=long, dataset=rows, metrics=[metrics.answer.contains("nothing").soft()])
+    rows = datasets.inline({"input": n} for n in range(EXAMPLES))
+    missed = metrics.answer.contains("nothing").soft()
+    evaluation = eval_agent(target=long, dataset=rows, metrics=[missed], repetitions=REPETITIONS)
     platforms.register(Reader())
-    """
+    """)
     project.write("evals/long.eval.py", source)
     export = ["--resume", "--export", "reader", "--require-export"]
     for flags, env, code in (([], {"DIE": 1}, 1), (export, {"VERYFRONT_EVAL_EXPORT_INCLUDE_OUTPUTS": 1}, 0)):

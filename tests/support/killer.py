@@ -6,6 +6,7 @@ With N = 0 it lives, and prints how many lines each phase ran.
 import json
 import os
 import signal
+import subprocess
 import sys
 import threading
 from collections import Counter
@@ -19,12 +20,20 @@ PHASES = {
     "exporting": ("engine/files.py", "engine/export.py", "reports/output.py", "store/experiments.py"),
     "compacting": ("store/compact.py",),
 }
+MIGRATING = {"migrating": ("store/migration.py", "store/store.py", "store/files.py")}
+
+
+def kill(project, *arguments):
+    command = [sys.executable, "-P", __file__, *map(str, arguments)]
+    return subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=False)
 
 
 def main(interface, wanted, at, how="SIGKILL"):
     from vf_eval_pipeline.cli import main as command
 
-    phase_of = {name: phase for phase, names in PHASES.items() for name in names}
+    phase_of = {
+        name: phase for phase, names in (MIGRATING if interface == "runs" else PHASES).items() for name in names
+    }
     lines = Counter()
 
     def tracer(frame, event, _):
@@ -56,7 +65,9 @@ def main(interface, wanted, at, how="SIGKILL"):
 
             execute_run(InMemoryJob(job), run, instance, raise_on_error=True)
         else:
-            sys.argv[1:] = ["prune", "--yes"] if interface == "prune" else ["run", "count", "--export", "local"]
+            sys.argv[1:] = {"prune": ["prune", "--yes"], "runs": ["runs"]}.get(
+                interface, ["run", "count", "--export", "local"]
+            )
             command()
     finally:
         print("\n" + json.dumps(lines))

@@ -32,6 +32,11 @@ def _as_builtin(value: object) -> object:
     return str(value)
 
 
+_AWKWARD = (
+    UnicodeEncodeError,
+    TypeError,
+    RecursionError,
+)  # A key that JSON has no form for gives either of the last two.
 _encoder = msgspec.json.Encoder(enc_hook=_as_builtin)
 decode = msgspec.json.Decoder().decode
 
@@ -64,14 +69,14 @@ def encode(value: Any) -> bytes:
     """Compact UTF-8 JSON. NaN and infinity become null."""
     try:
         return _encoder.encode(value)
-    except (UnicodeEncodeError, TypeError):
+    except _AWKWARD:
         return _encoder.encode(_mended(value))
 
 
 def encode_lines(values: list[Any]) -> bytes:
     try:
         return _encoder.encode_lines(values)
-    except (UnicodeEncodeError, TypeError):
+    except _AWKWARD:
         return _encoder.encode_lines(_mended(values))
 
 

@@ -28,7 +28,7 @@ import msgspec
 from vf_eval_pipeline.core.secrets import is_secret_name, mask
 from vf_eval_pipeline.fingerprint.places import digest, file_of, is_users, shown
 
-_LITERAL = (str, bytes, int, float, complex, type(None), Decimal, PurePath, date, timedelta, GenericAlias, UnionType)
+_LITERAL = (str, bytes, int, float, complex, type(None), Decimal, PurePath, date, timedelta)
 # Objects of these packages hold the state of the process, and no setting.
 _MACHINERY = {"asyncio", "concurrent", "threading", "queue", "socket", "ssl", "weakref", "os", "random", "tempfile"}
 _MACHINERY |= {"socketserver", "http", "anyio", "httpcore", "aiohttp", "opentelemetry", "_pytest", "unittest"}
@@ -85,6 +85,8 @@ class Reach:
             return f"{value.name} {self._text(value.value, depth)}"
         if issubclass(kind, _LITERAL):
             return repr(value)
+        if kind in (GenericAlias, UnionType):
+            return self._text([getattr(value, "__origin__", None), *value.__args__], depth + 1)
         if kind is re.Pattern:
             return f"{value.pattern!r} {value.flags}"
         if issubclass(kind, ModuleType):
@@ -116,14 +118,15 @@ class Reach:
         package = kind.__module__.partition(".")[0]
         if package in _ARRAYS and file_of(package) is None:
             return digest(pickle.dumps(value))
-        if package != "builtins" and file_of(kind.__module__) is None:
+        if of_library := package != "builtins" and file_of(kind.__module__) is None:
             self._library_objects += 1
             machinery = package in _MACHINERY or issubclass(kind, logging.Filterer | logging.LoggerAdapter)
             if machinery or self._library_objects > _MOST_LIBRARY_OBJECTS:
                 return kind.__name__
         if kind is FunctionType:
             self._package(value.__module__)
-        items += [f"{name}={self._member(name, item, depth)}" for name, item in attributes(value)]
+        held = [(name, item) for name, item in attributes(value) if not (of_library and name == "id")]  # It is random.
+        items += [f"{name}={self._member(name, item, depth)}" for name, item in held]
         return f"{self._class(kind)}({','.join(items)})"
 
     def _function(self, function: FunctionType) -> str:

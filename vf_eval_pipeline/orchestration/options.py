@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field, create_model
 
 from vf_eval_pipeline.engine.request import AUTO, Request, options
+from vf_eval_pipeline.engine.request import Field as Option
 
 RESOURCE = "options"
 
@@ -14,12 +15,13 @@ _FIELDS = {field.option.in_dagster or field.name: field for field in options("da
 _ABOUT = "What is left unset follows the eval's definition. Keys and tokens come from the environment, never from here."
 
 
-def _declared(field: Any) -> tuple[Any, Any]:
+def _declared(field: Option) -> tuple[Any, Any]:
     if field.many:
         return list[str], Field(default=[], description=field.option.about)
     if field.kind is bool:
         return bool, Field(default=False, description=field.option.about)
-    return field.kind | None, Field(default=None, description=field.option.about)
+    choices = f" One of: {', '.join(field.choices)}." if field.choices else ""  # Dagster has no optional enum.
+    return (str if choices else field.kind) | None, Field(default=None, description=field.option.about + choices)
 
 
 _members: dict[str, Any] = {name: _declared(field) for name, field in _FIELDS.items()}
