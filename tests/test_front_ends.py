@@ -95,7 +95,8 @@ def test_all_front_ends_agree(tmp_path, scenario):
             "SELECT role, counts, status, records, passed, total_tokens, problems FROM runs ORDER BY ALL",
             "SELECT example_id, repetition, passed, output, usage, results FROM records ORDER BY ALL",
             "SELECT verdict, new_failures FROM comparisons",
-            "SELECT kind, count(*) AS calls, sum(tokens) AS tokens, round(sum(cost_usd), 6) FROM spend GROUP BY ALL ORDER BY 1",
+            "SELECT kind, count(*) AS calls, sum(tokens) AS tokens, round(sum(cost_usd), 6) FROM spend "
+            "GROUP BY ALL ORDER BY 1",
         )
         stored.append([store.fetch(query) for query in queries])
     assert stored[1:] == stored[:1] * 3

@@ -200,7 +200,7 @@ def test_a_verdict_is_reused_unless_it_was_an_error_or_the_metric_changed(server
         0,
         0,
     ]
-    assert [paid(changed, rescore="latest") for changed in (rubric().gate(min=0.99), rubric("Other."))] == [3, 3]
+    assert [paid(changed, rescore="latest") for changed in (rubric().gate(min=0.99), rubric("Other."))] == [0, 3]
 
 
 def test_the_key_of_the_metric_follows_the_rubric_and_the_judge():

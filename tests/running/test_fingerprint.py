@@ -130,9 +130,11 @@ def test_a_models_instructions_count(server):
 
 FRAMEWORKS = {
     "pydantic_ai": "from pydantic_ai import Agent\nagent = Agent('openai-chat:m', instructions=%r, tools=[find])",
-    "agents": "from agents import Agent, function_tool, set_default_openai_api\nset_default_openai_api('chat_completions')\n"
+    "agents": "from agents import Agent, function_tool, set_default_openai_api\n"
+    "set_default_openai_api('chat_completions')\n"
     "agent = Agent('a', instructions=%r, model='m', tools=[function_tool(find)])",
-    "langchain_openai": "from langchain.agents import create_agent\nagent = create_agent('openai:m', [find], system_prompt=%r)",
+    "langchain_openai": "from langchain.agents import create_agent\n"
+    "agent = create_agent('openai:m', [find], system_prompt=%r)",
 }
 
 
@@ -141,7 +143,8 @@ def test_a_frameworks_agent_is_known_by_its_instructions_and_tools(project, serv
     pytest.importorskip(framework)
 
     def write(instructions, found, more=""):
-        head = f"def find(name: str) -> int:\n    'Finds.'\n    return {found}\n{FRAMEWORKS[framework] % instructions}\n{more}"
+        tool = f"def find(name: str) -> int:\n    'Finds.'\n    return {found}"
+        head = f"{tool}\n{FRAMEWORKS[framework] % instructions}\n{more}"
         project.write("evals/a.eval.py", EVAL.format(head=head, target="agent", metrics=""))
 
     write("Be brief.", 1)

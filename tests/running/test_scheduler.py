@@ -151,7 +151,8 @@ def test_the_display_counts_passes_and_failures_as_they_come(project):
     import time
     from vf_eval_pipeline import datasets, eval_agent, metrics
     rows = datasets.inline({"input": n, "reference": "0"} for n in (0, 1, 2))
-    evaluation = eval_agent(target=lambda n: time.sleep(2 * (n == 2)) or str(n), dataset=rows, metrics=[metrics.answer.exact_match()])
+    evaluation = eval_agent(target=lambda n: time.sleep(2 * (n == 2)) or str(n), dataset=rows,
+                            metrics=[metrics.answer.exact_match()])
     """
     project.write("evals/a.eval.py", source)
     screen, terminal = pty.openpty()

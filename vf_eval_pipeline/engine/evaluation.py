@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of
@@ -97,7 +98,7 @@ class Evaluation:
             return
         plan, summarizer = self.plan, Summarizer()
         whole = plan.part == WHOLE and plan.run.role != "partial"
-        with self.files.results_sink(whole) as write_results:
+        with self._resumable(), self.files.results_sink(whole) as write_results:
             sinks = [summarizer.add, write_results, *meters(plan.run)]
             self.calls_made += await self._measure(plan, self.progress, lambda batch: _to_each(sinks, batch))
         self._summarizer, self._measured = summarizer if whole else None, True
@@ -118,10 +119,6 @@ class Evaluation:
                 finally:
                     calling.cancel()
                     await asyncio.wait([calling])
-        except (StopRun, StoreError) as stop:
-            if isinstance(stop, BudgetSpent) and plan.part == WHOLE:
-                self._lift_budget()
-            raise RunStopped(str(stop), command.resume_hint(self.run)) from stop
         finally:
             command.return_home()
             plan.tracking.settle()
@@ -135,6 +132,15 @@ class Evaluation:
                 logging.INFO if command.front_end == "cli" else logging.WARNING, "%s: %s", plan.run.eval_id, _BLOCKS
             )
         return calls.made
+
+    @contextmanager
+    def _resumable(self) -> Iterator[None]:
+        try:
+            yield
+        except (StopRun, StoreError) as stop:
+            if isinstance(stop, BudgetSpent) and self.plan.part == WHOLE:
+                self._lift_budget()
+            raise RunStopped(str(stop), self.command.resume_hint(self.run)) from stop
 
     def _lift_budget(self) -> None:
         """Whoever resumes a run that its budget stopped means to spend more."""
@@ -172,7 +178,7 @@ class Evaluation:
         """Further calls for the verdict, as a run of their own."""
         self.command.progress.append(progress := Progress(plan.run))
         try:
-            with plan.rows.claim():
+            with self._resumable(), plan.rows.claim():
                 await self._measure(plan, progress, sink)
         finally:
             self.command.progress.remove(progress)

@@ -13,14 +13,13 @@ from vf_eval_pipeline.core.jsonio import Wire, dumps, encode
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Receipt, Report
-from vf_eval_pipeline.core.text import preview
+from vf_eval_pipeline.core.text import epoch_ms, preview
 from vf_eval_pipeline.net.faults import status_of
 from vf_eval_pipeline.net.http import HttpError, async_client, send
 from vf_eval_pipeline.platforms import langfuse_pull, sending
 from vf_eval_pipeline.platforms.context import ExportContext
 from vf_eval_pipeline.platforms.pulled import Pulled
 from vf_eval_pipeline.platforms.sending import answer, array, batched, digest
-from vf_eval_pipeline.core.text import epoch_ms
 
 logger = logging.getLogger(__name__)
 

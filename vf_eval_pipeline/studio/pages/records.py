@@ -10,6 +10,7 @@ from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.store.query import answer, as_dicts
+from vf_eval_pipeline.store.sets import ExampleSet
 from vf_eval_pipeline.studio.pages.paging import Page, PageNumber, Row, limit
 
 Key = tuple[int, int]  # An example's position, and a repetition.
