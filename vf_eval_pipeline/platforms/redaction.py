@@ -12,7 +12,7 @@ from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.lazy import LazyList, in_batches
 from vf_eval_pipeline.core.outcomes import Outcome, RecordSource
 from vf_eval_pipeline.core.record import Example, MetricResult, Record, ToolCall, Trace, WireStruct
-from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.report import Report, Verdict
 from vf_eval_pipeline.core.summary import GateFailure, MetricSummary, Summary
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -75,6 +75,7 @@ class Redaction(Options):
             _RedactedRecords(report.source, self._record),
             self._notes(report.metadata),
         )
+        redacted.verdict = Verdict([REDACTED] * len(report.problems))
         redacted.records = LazyList(len(report.records), redacted.source.batches)
         return redacted
 
