@@ -58,9 +58,9 @@ def test_model_comparison(case):
     options = {snake(key): value for key, value in case["options"].items()}
     if case["expected"].get("rejected"):
         with pytest.raises(EvalError):
-            compare_models(reports, **options)
+            compare_models(reports, rule="strict", **options)
         return
-    wire = compare_models(reports, **options).to_wire()
+    wire = compare_models(reports, rule="strict", **options).to_wire()
     candidates = [
         {"objectiveScore": None, **candidate, "constraintFailureCount": len(candidate.get("constraintFailures", []))}
         for candidate in wire["candidates"]

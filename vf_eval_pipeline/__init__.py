@@ -11,8 +11,6 @@ from vf_eval_pipeline.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from vf_eval_pipeline import datasets, judges, metrics, platforms, targets
     from vf_eval_pipeline.analysis.agreement import judge_agreement
-    from vf_eval_pipeline.analysis.baseline import compare_to_baseline
-    from vf_eval_pipeline.analysis.models import compare_models
     from vf_eval_pipeline.core.definition import EvalDefinition, eval_agent, eval_tool
     from vf_eval_pipeline.core.errors import EvalError
     from vf_eval_pipeline.core.judge import JudgeInput
@@ -25,6 +23,8 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.metrics.custom import metric
     from vf_eval_pipeline.orchestration import build_definitions
     from vf_eval_pipeline.platforms.redaction import redact
+    from vf_eval_pipeline.regression.baseline import compare_to_baseline
+    from vf_eval_pipeline.regression.models import compare_models
     from vf_eval_pipeline.runner.api import run_eval, run_eval_async
     from vf_eval_pipeline.store import Store
     from vf_eval_pipeline.studio.document import create_eval_source_document
@@ -70,8 +70,6 @@ __all__ = [
 # The module of each name. The names that are missing here are subpackages.
 _HOMES = {
     "analysis.agreement": ["judge_agreement"],
-    "analysis.baseline": ["compare_to_baseline"],
-    "analysis.models": ["compare_models"],
     "core.definition": ["EvalDefinition", "eval_agent", "eval_tool"],
     "core.errors": ["EvalError"],
     "core.judge": ["JudgeInput"],
@@ -84,6 +82,8 @@ _HOMES = {
     "metrics.custom": ["metric"],
     "orchestration": ["build_definitions"],
     "platforms.redaction": ["redact"],
+    "regression.baseline": ["compare_to_baseline"],
+    "regression.models": ["compare_models"],
     "runner.api": ["run_eval", "run_eval_async"],
     "store": ["Store"],
     "studio.document": ["create_eval_source_document"],

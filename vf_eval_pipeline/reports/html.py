@@ -7,9 +7,9 @@ from typing import Any
 
 from jinja2 import Environment
 
-from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.reports.output import write_text
 from vf_eval_pipeline.reports.templating import TEMPLATES, environment
 

@@ -6,14 +6,24 @@ from typing import Literal
 
 from msgspec import structs
 
-from vf_eval_pipeline.analysis.paired import EPSILON
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.record import WireStruct
 from vf_eval_pipeline.core.summary import MetricSummary, Summary
+from vf_eval_pipeline.core.text import duration
 from vf_eval_pipeline.core.usage import WIRE_NAMES
+from vf_eval_pipeline.regression.paired import EPSILON
 
 _USAGE = ("total_tokens", "cost_usd", "veryfront_charge_usd", "veryfront_billed_usd", "cost_credits")
+_TITLES = {
+    "totalTokens": "Token use",
+    "costUsd": "Cost",
+    "providerCostUsd": "Provider cost",
+    "veryfrontChargeUsd": "Veryfront's charge",
+    "veryfrontBilledUsd": "Veryfront's bill",
+    "costCredits": "Cost in credits",
+    "p95Ms": "p95 latency",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +69,8 @@ class MetricDelta(WireStruct):
     label: str | None = None
     key: str | None = None
     unmeasured: bool = False  # The baseline measured it, and now it skips every record.
+    baseline_mean_score: float | None = None
+    current_mean_score: float | None = None
 
     @property
     def title(self) -> str:
@@ -74,6 +86,32 @@ class BudgetDelta(WireStruct):
     percent_delta: float | None
     threshold: float | None
     regressed: bool
+    beyond_noise: bool = False  # It rose by more than chance explains. Only the adaptive rule tests that.
+
+    @classmethod
+    def between(cls, name: str, old: float, new: float, threshold: float | None) -> "BudgetDelta":
+        share = (new - old) / old if old else None
+        regressed = threshold is not None and (new > 0 if share is None else share > threshold + EPSILON)
+        return cls(name, "latency" if name == "p95Ms" else "usage", old, new, new - old, share, threshold, regressed)
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.name, self.name)
+
+    @property
+    def reason(self) -> str:
+        """For a figure that rose, or that went missing."""
+        if self.current_value is None:
+            return f"{self.title} has a threshold, and fewer records report it than before."
+        rise = f"{self.title} rose from {amount(self.name, self.baseline_value)} to {amount(self.name, self.current_value)}"
+        return f"{rise}, over the {self.threshold:.0%} allowed." if self.regressed else f"{rise}, beyond noise."
+
+
+def amount(name: str, value: float) -> str:
+    """A usage or latency figure, given by its wire name, with its unit."""
+    if name == "p95Ms":
+        return duration(value)
+    return f"{'$' * name.endswith('Usd')}{value:,.0f}" if value >= 1000 else f"{'$' * name.endswith('Usd')}{value:.4g}"
 
 
 def _rows(summary: Summary, by_key: bool) -> dict[object, MetricSummary]:
@@ -83,7 +121,9 @@ def _rows(summary: Summary, by_key: bool) -> dict[object, MetricSummary]:
         if other := rows.get(identity):
             passed, failed = row.passed + other.passed, row.failed + other.failed
             rate = passed / (passed + failed) if passed + failed else 1.0
-            row = structs.replace(row, passed=passed, failed=failed, pass_rate=rate, label=None, key=None)
+            row = structs.replace(
+                row, passed=passed, failed=failed, pass_rate=rate, label=None, key=None, mean_score=None
+            )
         rows[identity] = row
     return rows
 
@@ -106,9 +146,9 @@ def metric_deltas(current: Summary, baseline: Summary, tolerances: Tolerances) -
             regressed = unmeasured or worse
         rates = (old.pass_rate if old else None, new.pass_rate if new else None, change)
         counts = (old.failed if old else None, new.failed if new else None, more_failed)
-        deltas.append(
-            MetricDelta(row.name, row.family, row.severity, *rates, *counts, regressed, row.label, row.key, unmeasured)
-        )
+        scores = (old.mean_score if old else None, new.mean_score if new else None)
+        notes = (row.label, row.key, unmeasured)
+        deltas.append(MetricDelta(row.name, row.family, row.severity, *rates, *counts, regressed, *notes, *scores))
     return deltas
 
 
@@ -137,15 +177,6 @@ def budget_deltas(
         if threshold is not None and (new is None or new_share < old_share - EPSILON):
             yield BudgetDelta(WIRE_NAMES[name], "usage", old, None, None, None, threshold, True)
         elif new is not None:
-            yield _budget(WIRE_NAMES[name], "usage", old, new, threshold)
-    yield _budget(
-        "p95Ms", "latency", baseline.duration.p95_ms, current.duration.p95_ms, tolerances.latency_increase_threshold
-    )
-
-
-def _budget(
-    name: str, family: Literal["usage", "latency"], old: float, new: float, threshold: float | None
-) -> BudgetDelta:
-    share = (new - old) / old if old else None
-    regressed = threshold is not None and (new > 0 if share is None else share > threshold + EPSILON)
-    return BudgetDelta(name, family, old, new, new - old, share, threshold, regressed)
+            yield BudgetDelta.between(WIRE_NAMES[name], old, new, threshold)
+    threshold = tolerances.latency_increase_threshold
+    yield BudgetDelta.between("p95Ms", baseline.duration.p95_ms, current.duration.p95_ms, threshold)

@@ -28,6 +28,7 @@ class Paired(WireStruct):
     p_value: float  # One-sided: the chance of a drop this large from noise alone.
     verdict: Verdict
     detectable_drop: float
+    gain_p_value: float | None = None  # The same for a gain.
 
 
 def joined(before: Iterable[Outcome], after: Iterable[Outcome]) -> Iterator[tuple[Outcome | None, Outcome | None]]:
@@ -52,11 +53,10 @@ def joined(before: Iterable[Outcome], after: Iterable[Outcome]) -> Iterator[tupl
 
 @dataclass
 class Pairing:
-    """`moves`, `dropped`, `rose` and `fixed` cover only examples that have the same id and content in both runs."""
+    """`moves`, `dropped` and `fixed` cover only examples that have the same id and content in both runs."""
 
     moves: Moves = field(default_factory=Counter)
     dropped: list[tuple[Outcome, Outcome]] = field(default_factory=list)
-    rose: list[tuple[Outcome, Outcome]] = field(default_factory=list)
     newly_failed: list[str] = field(default_factory=list)
     fixed: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
@@ -83,8 +83,9 @@ class Pairing:
             else:
                 yield old.passed, old.records, new.passed, new.records
                 if change := new.passed * old.records - old.passed * new.records:
-                    (self.rose if change > 0 else self.dropped).append((old, new))
-                    if new.passed == new.records:
+                    if change < 0:
+                        self.dropped.append((old, new))
+                    elif new.passed == new.records:
                         self.fixed.append(new.example_id)
 
     @property
@@ -92,28 +93,35 @@ class Pairing:
         return not (self.added or self.removed or self.changed)
 
 
-def paired_test(moves: Moves, tolerance: float = 0) -> Paired:
-    """A sign-flip test on the differences of example means, with Agresti and Min's interval."""
-    examples = moves.total()
+def estimate(examples: int, total: float, squares: float) -> Paired:
+    """Agresti and Min's interval, from the sum and the sum of squares of the examples' differences. It tests nothing."""
     if not examples:
         return Paired(0, 0.0, (-1.0, 1.0), 1.0, "invalid", 1.0)
+    # The four pseudo-differences, +1, -1, 0 and 0 at half weight, add 2 to the count and 1 to the squares.
+    centre = total / (examples + 2)
+    error = math.sqrt(squares + 1 - total * centre) / (examples + 2)
+    interval = max(-1.0, centre - Z * error), min(1.0, centre + Z * error)
+    return Paired(examples, total / examples, interval, 1.0, "inconclusive", min(1.0, _DETECTABLE * error))
+
+
+def paired_test(moves: Moves, tolerance: float = 0) -> Paired:
+    """A sign-flip test on the differences of example means."""
     unit = math.lcm(*(size for move in moves for size in move[1::2]))
     steps: Counter[int] = Counter()
     for (before, of_before, after, of_after), number in moves.items():
         steps[after * unit // of_after - before * unit // of_before] += number
     total = sum(step * number for step, number in steps.items()) / unit
     squares = sum(step * step * number for step, number in steps.items()) / unit**2
-    # The four pseudo-differences, +1, -1, 0 and 0 at half weight, add 2 to the count and 1 to the squares.
-    centre = total / (examples + 2)
-    error = math.sqrt(squares + 1 - total * centre) / (examples + 2)
-    low, high = max(-1.0, centre - Z * error), min(1.0, centre + Z * error)
-    difference, p_value = total / examples, _sign_flip(steps)
-    verdict: Verdict = "inconclusive"
-    if p_value <= ALPHA and -difference > tolerance + EPSILON:
-        verdict = "regression"
-    elif low > -tolerance or min(steps) >= 0:
-        verdict = "no-regression"
-    return Paired(examples, difference, (low, high), p_value, verdict, min(1.0, _DETECTABLE * error))
+    paired = estimate(moves.total(), total, squares)
+    if not paired.examples:
+        return paired
+    paired.p_value = _sign_flip(steps)
+    paired.gain_p_value = _sign_flip(Counter({-step: number for step, number in steps.items()}))
+    if paired.p_value <= ALPHA and -paired.difference > tolerance + EPSILON:
+        paired.verdict = "regression"
+    elif paired.interval[0] > -tolerance or min(steps) >= 0:
+        paired.verdict = "no-regression"
+    return paired
 
 
 def _sign_flip(steps: Counter[int]) -> float:
