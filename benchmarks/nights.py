@@ -32,6 +32,7 @@ AGENTS = {
     "mixed": mixed,
     "strong": lambda random: random.beta(4, 0.6, EXAMPLES),
     "three gates": three_gates,
+    "even": lambda random: random.uniform(0.2, 1, EXAMPLES),
 }
 
 

@@ -92,6 +92,13 @@ class Calls:
             self._sums[series, extra] = np.array([np.bincount(example, power, self.size) for power in powers], float)
         return self._sums[series, extra]
 
+    @cached_property
+    def repeated(self) -> int:
+        """How many follow-ups nearly every example had."""
+        if self.own == self.tally.calls:
+            return 0
+        return max(0, int(np.quantile((self.worked - self.asked)[self.asked > 0], 0.1, method="lower")))
+
     def disagree(self, series: Series) -> bool:
         """Whether two calls on one example differ, which is the only proof of flakiness."""
         return self.tally.calls > len(self.tally.ids) and bool(variances(self.sums(series)).any())
@@ -110,7 +117,7 @@ class Calls:
             passed = results == PASSED if len(series.of) == 1 else results <= PASSED
             return np.where((results == FAILED) | errored, 0, np.where(passed, 1, np.nan))
         if series.kind == "measured":
-            values = self.results(series) >= PASSED
+            values: Array = self.results(series) >= PASSED
         elif series.kind == "score":
             values = self.tally.scores[self._rows[series.of[0], series.soft]]
         else:

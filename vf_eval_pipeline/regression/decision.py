@@ -157,8 +157,8 @@ class Decision:
 
 
 def _within(wanted: Array, allowance: Allowance) -> Array:
-    wanted = np.minimum(wanted, allowance.each)
-    return np.diff(np.minimum(np.cumsum(wanted), allowance.total), prepend=0)
+    so_far: Array = np.cumsum(np.minimum(wanted, allowance.each)).clip(max=allowance.total)
+    return np.diff(so_far, prepend=0)
 
 
 def _beyond_max_drop(max_drop: float, before: Array, now: Array) -> bool:

@@ -103,7 +103,8 @@ class BudgetDelta(WireStruct):
         """For a figure that rose, or that went missing."""
         if self.current_value is None:
             return f"{self.title} has a threshold, and fewer records report it than before."
-        rise = f"{self.title} rose from {amount(self.name, self.baseline_value)} to {amount(self.name, self.current_value)}"
+        before, now = amount(self.name, self.baseline_value), amount(self.name, self.current_value)
+        rise = f"{self.title} rose from {before} to {now}"
         return f"{rise}, over the {self.threshold:.0%} allowed." if self.regressed else f"{rise}, beyond noise."
 
 
@@ -111,7 +112,9 @@ def amount(name: str, value: float) -> str:
     """A usage or latency figure, given by its wire name, with its unit."""
     if name == "p95Ms":
         return duration(value)
-    return f"{'$' * name.endswith('Usd')}{value:,.0f}" if value >= 1000 else f"{'$' * name.endswith('Usd')}{value:.4g}"
+    if name.endswith("Usd"):
+        return f"${value:,.2f}" if value >= 0.1 else f"${value:.6f}".rstrip("0").ljust(5, "0")
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _rows(summary: Summary, by_key: bool) -> dict[object, MetricSummary]:

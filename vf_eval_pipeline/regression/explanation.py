@@ -125,8 +125,10 @@ class Explanation:
             yield "broken", f"{preview(row.example_id, 60)} broke{on}: {row.record}."
         if more := self._broken[SPELLED_OUT:]:
             yield "broken", f"{len(more):,} more broke: {named([row.example_id for row in more])}."
+        told: list[Array] = []  # A gate that is the only one to fail repeats what all gates together say.
         for trial in self.trials:
-            if drop := trial.drop:
+            if (drop := trial.drop) and not any(np.array_equal(drop.now, now) for now in told):
+                told.append(drop.now)
                 scored = trial.history.series.kind == "score"
                 yield "score" if scored else "slide" if drop.kind == "slide" else "drop", self._fall(trial, drop)
         errors = self.reference.errors.after(self.calls.own, self.calls.passing_errors)

@@ -25,7 +25,7 @@ _CERTAIN = 0.001
 _BEYOND_LUCK = 0.01
 _MENDED, _MENDED_CALLS = 0.002, 3
 _GAINED, _GAINING = 0.0005, 0.3
-_WATCHED_RUNS = 2  # After a regression, this many runs that pass are looked at harder.
+_WATCHED_RUNS = 2  # After a regression, no run joins the pool until this many were as good as it.
 _SWING = 3  # Examples that moved up, and as many down.
 
 
@@ -111,6 +111,11 @@ class Pool(_PerExample):
         sums: Array = self.earlier + self.rising
         return sums
 
+    @property
+    def alarmed(self) -> bool:
+        """Whether a regression stands: no run since has been as good as the pool."""
+        return self.watch == _WATCHED_RUNS
+
     def slides(self, shift: Shift) -> dict[int, Shift]:
         """The last few runs against those before them, by their number, if `shift` is that of one more run.
 
@@ -119,10 +124,17 @@ class Pool(_PerExample):
         steps = [(step, 1 / behind) for step, behind in (*self.trail, (shift, _depth(self.sums)))]
         return {runs: Shift.weighted(steps[-runs:]) for runs in {min(size, len(steps)) for size in WINDOWS} - {1}}
 
-    def add(self, now: Array, own: Array) -> None:
-        """Adds a run that passed the gate. `own` is without its follow-ups."""
-        self._join(now, own, Shift.for_drop(self.sums, own))
-        self.watch = max(0, self.watch - 1)
+    def add(self, now: Array, even: Array) -> None:
+        """Adds a run that passed the gate. `even` is without the follow-ups that only some examples had.
+
+        A run that passes after a regression may be a lucky retry, and those would wear the bar down night by night.
+        """
+        shift = Shift.for_drop(self.sums, even)
+        if self.watch:
+            self.earlier = self.earlier + now * (self.sums[0] == 0)
+            self.watch -= shift.total >= 0
+        else:
+            self._join(now, even, shift)
         self._release()
 
     def offer(self, now: Array) -> None:
@@ -162,12 +174,12 @@ class Pool(_PerExample):
         if self.held_runs:
             self.held, self.held_runs = np.zeros_like(self.held), 0
 
-    def _join(self, now: Array, own: Array, shift: Shift) -> None:
+    def _join(self, now: Array, even: Array, shift: Shift) -> None:
         before = self.sums
         if before[0].any():
             self.trail = [*self.trail, (shift, _depth(before))][1 - WINDOWS[-1] :]
-        alone = Shift.between(before, own).p_gain
-        together = Shift.between(self.earlier, self.rising + own).p_gain if self.rising_runs else 1
+        alone = Shift.between(before, even).p_gain
+        together = Shift.between(self.earlier, self.rising + even).p_gain if self.rising_runs else 1
         if min(together, alone) > _GAINING:
             self.earlier, self.rising, self.rising_runs = before + now, np.zeros_like(now), 0
         elif alone < together:
@@ -204,10 +216,10 @@ class History(msgspec.Struct, eq=False, omit_defaults=True):
         level, records = self.level and self.level.widened(size), self.records and self.records.widened(size)
         return History(self.series, self.pool.widened(size), level, records)
 
-    def add(self, now: Array, own: Array, *, judged: bool) -> None:
+    def add(self, now: Array, even: Array, *, judged: bool) -> None:
         """Adds a run to the two readings for a flaky eval."""
         if judged:
-            self.pool.add(now, own)
+            self.pool.add(now, even)
         else:
             self.pool.offer(now)
         if self.records and (judged or not self.pool.watch):

@@ -65,10 +65,9 @@ def _as_list(array: Array) -> Any:
 
 def _as_array(_: type, packed: Any) -> Array:
     try:
-        if "bytes" in packed:
-            values = np.frombuffer(packed["bytes"], packed["as"])
-        else:
-            values = [int(key, 16) for key in packed["values"]] if packed["type"] == "uint64" else packed["values"]
+        values: Any = np.frombuffer(packed["bytes"], packed["as"]) if "bytes" in packed else packed["values"]
+        if packed["type"] == "uint64" and "values" in packed:
+            values = [int(key, 16) for key in values]
         return np.array(values, packed["type"]).reshape(packed["shape"])
     except (KeyError, OverflowError) as error:
         raise ValueError(f"An array cannot be read ({error})") from error

@@ -94,7 +94,7 @@ class Pairing:
 
 
 def estimate(examples: int, total: float, squares: float) -> Paired:
-    """Agresti and Min's interval, from the sum and the sum of squares of the examples' differences. It tests nothing."""
+    """Agresti and Min's interval, from the sums of the examples' differences and of their squares. No test is made."""
     if not examples:
         return Paired(0, 0.0, (-1.0, 1.0), 1.0, "invalid", 1.0)
     # The four pseudo-differences, +1, -1, 0 and 0 at half weight, add 2 to the count and 1 to the squares.

@@ -56,7 +56,7 @@ class Acceptance(Packed):
         return cls(" ".join([tally.run_id, *wanted]), tally, more, False, records, note)
 
 
-class RunCounts(WireStruct, frozen=True):
+class RunCounts(WireStruct):
     run_id: str
     records: int
     passed: int
@@ -215,7 +215,7 @@ class Reference(Packed):
             reference._take_shape(calls, whole=judged)
         for series in calls.series:
             history, now = reference.history(series) or reference._started(series), calls.sums(series)
-            history.add(now, calls.sums(series, 0), judged=judged)
+            history.add(now, calls.sums(series, calls.repeated), judged=judged)
             if level := history.level:
                 level.swung = level.swung or swings(level.sums, now)
                 level.flaky = level.flaky or (trusted and calls.disagree(series))

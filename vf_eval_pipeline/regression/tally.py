@@ -32,7 +32,7 @@ Direction = Literal["higher", "lower", "neither"]
 Identify = Callable[[MetricResult], str]
 
 
-class Measure(WireStruct, frozen=True):
+class Measure(WireStruct):
     """A metric, as far as a verdict needs it. Two runs have the same metric if it has one `identity` in both."""
 
     identity: str

@@ -21,7 +21,7 @@ _ONLY_LOOK = 0.005  # Where no repetition can follow, it has the error rate that
 _SLID, _STILL_LOW = 0.0003, 0.05
 _WATCHED = 4  # While a regression stands, a p-value may be this many times higher, so that a retry stays red.
 _BROKEN = 0.006  # Shared among the examples that have both passed and failed, since no other can raise a false alarm.
-_RELIABLE = 0.75
+_RELIABLE = 0.8
 _FEWEST_FAILURES = 3
 _MOST_CONFIRMED = 20  # Examples that moved one way, in an eval that seems deterministic.
 
@@ -134,7 +134,7 @@ class Trial:
         before = pool.sums
         paired = (before[0] > 0) & (calls.asked > 0) & ~self.allowance.exempt
         stride = min(int(calls.asked.max()), MOST_CALLS // (len(_LOOKS) - 1))
-        watched = _WATCHED if pool.watch else 1
+        watched = _WATCHED if pool.alarmed else 1
         for look, (sure, dismissed) in enumerate(_LOOKS):
             now = calls.sums(series, look * stride)
             shift = Shift.for_drop(before, now)

@@ -110,9 +110,7 @@ def details(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def _amount(name: str, value: float | None) -> str:
-    if value is None:
-        return _UNMEASURED
-    return facts.money(value) if name.endswith("Usd") else amount(name, value)
+    return _UNMEASURED if value is None else amount(name, value)
 
 
 def _budget(row: BudgetDelta) -> list[str]:
