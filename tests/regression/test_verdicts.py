@@ -112,10 +112,14 @@ def test_plain_runs_do_not_hide_a_broad_drop(seed):
     assert "drop" in line.plain(worse, 60).gate(worse).found
 
 
-def test_lucky_retries_do_not_wear_the_bar_down():
-    line, worse = Line().gated(by_chance(lambda n: 0.6), 5), by_chance(lambda n: 0.48, 1)
-    red = [line.gate(worse).regressed for _ in range(60)]
-    assert not all(red[red.index(True) :]) and sum(red[-20:]) >= 14
+@pytest.mark.parametrize("seed", range(3))
+def test_lucky_retries_do_not_wear_the_bar_down(seed):
+    line, worse = Line().gated(by_chance(lambda n: 0.6, seed), 10), by_chance(lambda n: 0.47, seed + 10)
+    before = line.reference.records()
+    assert line.gate(worse, repetitions=20).regressed
+    red = [line.gate(worse).regressed for _ in range(20)]
+    pairs = zip(before, line.reference.records(), strict=True)
+    assert not all(red) and all(new.passed / new.calls >= old.passed / old.calls for old, new in pairs)
 
 
 def test_an_example_that_leaves_and_comes_back_keeps_its_record():

@@ -102,6 +102,7 @@ class Pool(_PerExample):
     rising_runs: int = 0
     held_runs: int = 0
     watch: int = 0  # Above 0 while a regression stands, and shortly after.
+    alarmed: bool = False  # A regression was found, and no gate has passed since.
     trail: list[tuple[Shift, float]] = field(
         default_factory=list
     )  # Each recent run against all before it, with how many calls those were.
@@ -110,11 +111,6 @@ class Pool(_PerExample):
     def sums(self) -> Array:
         sums: Array = self.earlier + self.rising
         return sums
-
-    @property
-    def alarmed(self) -> bool:
-        """Whether a regression stands: no run since has been as good as the pool."""
-        return self.watch == _WATCHED_RUNS
 
     def slides(self, shift: Shift) -> dict[int, Shift]:
         """The last few runs against those before them, by their number, if `shift` is that of one more run.
@@ -129,7 +125,7 @@ class Pool(_PerExample):
 
         A run that passes after a regression may be a lucky retry, and those would wear the bar down night by night.
         """
-        shift = Shift.for_drop(self.sums, even)
+        shift, self.alarmed = Shift.for_drop(self.sums, even), False
         if self.watch:
             self.earlier = self.earlier + now * (self.sums[0] == 0)
             self.watch -= shift.total >= 0
@@ -151,13 +147,13 @@ class Pool(_PerExample):
             self.alarm()
         elif (runs > _WATCHED_RUNS and shift.total >= 0) if self.watch else shift.p_drop > SUSPICIOUS:
             self._join(held, held, shift)
-            self.watch = 0
+            self.watch, self.alarmed = 0, False
             self._release()
         else:
             self.held, self.held_runs = held, runs
 
     def alarm(self) -> None:
-        self.watch = _WATCHED_RUNS
+        self.watch, self.alarmed = _WATCHED_RUNS, True
         self._release()
 
     def restart(self, now: Array, which: Array) -> None:
@@ -167,7 +163,7 @@ class Pool(_PerExample):
 
     def accept(self, now: Array) -> None:
         self.earlier, self.rising = np.where(now[0] > 0, now, self.sums), np.zeros_like(now)
-        self.rising_runs, self.watch, self.trail = 0, 0, []
+        self.rising_runs, self.watch, self.alarmed, self.trail = 0, 0, False, []
         self._release()
 
     def _release(self) -> None:
