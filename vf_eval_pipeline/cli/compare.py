@@ -22,23 +22,24 @@ def command(
 
     Exits 1 for a regression, and when errors leave too little to compare.
     """
-    from vf_eval_pipeline.analysis.baseline import Comparer
-    from vf_eval_pipeline.analysis.deltas import Tolerances
     from vf_eval_pipeline.cli.output import print_data
     from vf_eval_pipeline.cli.results import show_comparison
-    from vf_eval_pipeline.engine import baselines
     from vf_eval_pipeline.engine.request import Request
+    from vf_eval_pipeline.history.comparing import compare_stored
+    from vf_eval_pipeline.history.reference import named
     from vf_eval_pipeline.project import Project
+    from vf_eval_pipeline.regression.deltas import Tolerances
     from vf_eval_pipeline.reports import changes
     from vf_eval_pipeline.reports.output import write_text
 
-    store, tolerances, by = Project(project).store(), Tolerances(**Request.of(options, "cli").thresholds), options["by"]  # type: ignore[arg-type]
-    old = baselines.named(store, baseline)
-    new = baselines.named(store, current, old.eval_id)
-    if options["regression_rule"] == "adaptive":
-        comparison = baselines.adaptive(store, new, old, tolerances, by).comparison()
-    else:
-        comparison = Comparer(new, old, tolerances, options["regression_rule"] or "strict", by).comparison()
+    home, request = Project(project), Request.of(options, "cli")
+    store, rule = home.store(), request.regression_rule or "adaptive"
+    old = named(store, baseline)
+    new = named(store, current, old.eval_id)
+    comparison = compare_stored(
+        home, store, new, old, rule=rule, tolerances=Tolerances(**request.thresholds), by=request.by
+    )
+    assert comparison is not None
     if markdown_file:
         write_text(Path(markdown_file), changes.section(comparison) + "\n")
     if as_json:

@@ -56,5 +56,5 @@ def show_member(report: Report, request: Request) -> None:
 def _show_run(report: Report, request: Request) -> None:
     show_report(report)
     if request.compares and not report.comparison:
-        line(("  There is no baseline yet, so the gates alone decide.", "yellow"))
+        line((f"  {changes.NO_REFERENCE} Its gates alone decide.", "yellow"))
     show_verdict(report)

@@ -38,13 +38,14 @@ def command(name: str | None, older_than: float, keep: int, yes: bool, dry_run: 
     from vf_eval_pipeline.cli.output import line, table
     from vf_eval_pipeline.cli.runs import stored_eval
     from vf_eval_pipeline.core.text import count
+    from vf_eval_pipeline.history.prune import Pruning
     from vf_eval_pipeline.project import Project
     from vf_eval_pipeline.store.index import all_runs
-    from vf_eval_pipeline.store.prune import Pruning
 
-    store = Project(project).store()
+    home = Project(project)
+    store = home.store()
     eval_id = stored_eval(name, set(all_runs(store.files)["eval_id"].to_pylist())) if name else None
-    plan = Pruning.plan(store, days=older_than, keep=keep, eval_id=eval_id)
+    plan = Pruning.plan(home, store, days=older_than, keep=keep, eval_id=eval_id)
     table(("To remove", "Eval", "Model"), [(r.run_id, r.eval_id, r.model or "") for r in plan.runs[:_SHOWN]], indent=0)
     if len(plan.runs) > _SHOWN:
         line((f"and {len(plan.runs) - _SHOWN:,} older ones", "dim"))

@@ -16,7 +16,7 @@ def command(sql: str, form: str, max_rows: int, project: str | None) -> None:
     """Answer SQL, in DuckDB's dialect, from the store. With - as SQL, read it from standard input.
 
     \b
-    Views:  records, latest_runs, trend, flaky_examples, spend
+    Views:  records, latest_runs, trend, example_history, flaky_examples, spend
     Tables: runs, examples, executions, scores, verdicts, judgements, dependencies, comparisons, experiments
     To see the columns: vf-eval query "DESCRIBE records"
     """

@@ -1,10 +1,10 @@
 """A run's result in the terminal."""
 
-from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.cli.output import Cell, line, table
 from vf_eval_pipeline.core.report import ExportResult, Receipt, Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import count, preview
+from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.reports import changes, facts
 
 _FAILURES_SHOWN = 10
@@ -40,7 +40,7 @@ def export_lines(report: Report) -> list[tuple[str, str]]:
 
 def show_comparison(comparison: Comparison) -> None:
     tone = "bold red" if comparison.fails else "bold yellow" if comparison.reasons else "bold green"
-    line((changes.VERDICTS[comparison.verdict], tone), " against the baseline")
+    line((changes.headline(comparison), tone))
     for reason in comparison.reasons[:_FAILURES_SHOWN]:
         line(f"  {reason}")
     line()

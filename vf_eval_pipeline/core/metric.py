@@ -77,15 +77,21 @@ class Metric:
     threshold: Threshold | None = None
     default_min: float = 0.8  # The bar for a score that has neither a verdict nor a threshold.
     floor: Threshold | None = None  # A judge's own bar, which holds beside any threshold.
+    max_drop: float = 0.05
     version: str | None = None
     paid: bool = False  # Calls out: it runs concurrently, under the timeout, and its results are journaled.
     custom: bool = False  # Holds the user's code, so `name` and `options` do not describe it fully.
     preflight: Callable[[], object] | None = field(default=None, repr=False)  # Raises before any call is paid for.
 
     @factory(".gate()")
-    def gate(self, *, min: float | None = None, max: float | None = None) -> Self:
-        """A miss fails the record."""
-        return self.judged("gate", min, max)
+    def gate(self, *, min: float | None = None, max: float | None = None, max_drop: float | None = None) -> Self:
+        """A miss fails the record. A mean score that gets worse by more than `max_drop` is a regression.
+
+        metrics.judge.rubric("It is polite.", judge=judge).gate(min=0.5, max_drop=0.1)
+        """
+        if max_drop is not None and not (is_number(max_drop) and max_drop >= 0):
+            raise DefinitionError(f"{self.name}: max_drop is {max_drop!r}; it must be a number, zero or more.")
+        return replace(self.judged("gate", min, max), max_drop=self.max_drop if max_drop is None else float(max_drop))
 
     @factory(".soft()")
     def soft(self, *, min: float | None = None, max: float | None = None) -> Self:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -44,6 +44,7 @@ class Verdict(WireStruct):
     problems: list[str]  # Why the run fails; empty when it passes.
     comparison: str | None = None  # The stored comparison behind it.
     decided: bool = True  # False while the run has been held only against its gates, and is yet to be compared.
+    against_history: Literal["regression", "no-regression", "inconclusive", "invalid"] | None = None
 
 
 class _WireReport(WireStruct):
@@ -60,6 +61,7 @@ class _WireReport(WireStruct):
     metadata: Wire = msgspec.field(default_factory=dict)
     exports: list[ExportResult] = msgspec.field(default_factory=list)
     verdict: Verdict | None = None
+    history: Wire | None = None
 
 
 @dataclass(repr=False, eq=False)
@@ -77,6 +79,7 @@ class Report:
     exports: list[ExportResult] = field(default_factory=list)
     run: Run | None = None  # Only a report from the store has one.
     verdict: Verdict | None = None  # Another tool's report has none, so its gates decide.
+    history: Wire | None = None  # In a baseline file: each example's record over earlier runs.
     read_comparison: Callable[[], Any] | None = None
     records: LazyList[Record] = field(init=False)
 
@@ -128,6 +131,7 @@ class Report:
         source = RecordsInMemory(records)
         report = cls(*identity, head.started_at, head.ended_at, summary, source, head.metadata, head.exports)
         report.records, report.verdict = LazyList(len(records), source.batches), head.verdict
+        report.history = head.history
         return report
 
     @property

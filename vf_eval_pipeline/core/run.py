@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from vf_eval_pipeline.core.jsonio import Wire
-from vf_eval_pipeline.core.record import TargetKind, WireStruct
+from vf_eval_pipeline.core.record import Severity, TargetKind, WireStruct
 from vf_eval_pipeline.core.selection import Selection
 
 Status = Literal["passed", "failed"]
@@ -16,6 +16,7 @@ Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confir
 # parent's outputs under other metrics, or some partitions that a later run will take over.
 Role = Literal["main", "candidate", "follow-up", "rescore", "partial"]
 
+CHECK = "check"  # The key of an eval's `check` among its metrics.
 Dependencies = dict[tuple[str, str], str]  # A digest for each kind and name of thing that was used.
 FORMAT_1_FILE = "project file"  # The only kind that a run of format 1 has.
 
@@ -53,6 +54,19 @@ class Fingerprint(WireStruct):
         ]
 
 
+class MetricInfo(WireStruct):
+    """How a run was scored by one metric, or by its `check`."""
+
+    key: str
+    name: str
+    family: str = "check"
+    severity: Severity = "gate"
+    label: str | None = None
+    code: str | None = None  # A digest of the user's own code in it.
+    better: Literal["higher", "lower", "neither"] = "higher"
+    max_drop: float = 0.05
+
+
 class Run(WireStruct):
     run_id: str
     eval_id: str
@@ -75,7 +89,8 @@ class Run(WireStruct):
     origin: Origin = "fresh"
     sources: list[str] = field(default_factory=list)  # Runs whose executions it takes over.
     launches: list[str] = field(default_factory=list)  # When each launch began whose calls it holds.
-    metrics: dict[str, str] = field(default_factory=dict)  # How it was scored: a version for each metric's key.
+    metrics: list[MetricInfo] = field(default_factory=list)
+    acceptance_files: list[str] = field(default_factory=list)  # Those that its checkout had.
     notes: list[str] = field(default_factory=list)  # What a reader of its figures should know.
     assembled: bool = False
     continued_as: str | None = None  # Resuming after a change went on under this id.

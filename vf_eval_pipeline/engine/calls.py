@@ -28,7 +28,7 @@ from vf_eval_pipeline.engine.scoring import Scoring
 from vf_eval_pipeline.engine.telemetry import instrumented
 from vf_eval_pipeline.net.throttle import Throttle
 from vf_eval_pipeline.store.examples import example_of
-from vf_eval_pipeline.store.executions import fill
+from vf_eval_pipeline.store.executions import fill, new_row
 from vf_eval_pipeline.store.records import Placed, record_of, size_of
 from vf_eval_pipeline.store.sets import CallSet, ExampleSet
 from vf_eval_pipeline.store.tables import (
@@ -44,6 +44,7 @@ from vf_eval_pipeline.targets.context import Context, Setting
 
 _SLOW_MS = 50  # Starting a quicker example early gains nothing.
 _MOST_EARLY = 256  # Calls that start out of order. Their outputs are held in memory when the run is read.
+_JUDGE_RETRIES = 2  # Where a verdict depends on it, a judge's error is not taken at its first word.
 _PAUSE = Job()
 _measurement = msgspec.json.Decoder(MetricResult).decode
 
@@ -81,7 +82,8 @@ class Calls:
             for journal in self._journals.values():
                 journals.enter_context(journal)
             await self._command.scheduler.run(self.queue)
-        if plan.run.variant and "model" not in self.setting.read and self._errors < self.made == plan.records:
+        ignored = plan.run.variant and plan.run.role != "follow-up" and "model" not in self.setting.read
+        if ignored and self._errors < self.made == plan.records:
             raise StopRun(
                 f"{plan.run.target} never read ctx.model, so these outputs may not be those of {plan.run.model}. "
                 "Pass ctx.model to your model call, or continue if they are."
@@ -150,7 +152,7 @@ class Calls:
         for number, (metric, names) in enumerate(self._paid):
             rows = [row for row in known if row.metric in names and row.call_started_at in (None, call.started_at)]
             if rows:
-                latest = max(rows, key=lambda row: row.started_at or 0)
+                latest = max(rows, key=lambda row: (not _measurement(row.result).errored, row.started_at or 0))
                 awaited.results[number] = metric.result(_score_of(_measurement(latest.result)))
             else:
                 jobs.append(_Judgement(self, awaited, metric, number))
@@ -159,9 +161,8 @@ class Calls:
         if not jobs:
             self._judged_fully(awaited)
 
-    def judged(
-        self, awaited: "_Awaited", metric: Metric, number: int, score: Score, raised: bool, seconds: float
-    ) -> None:
+    def judged(self, job: "_Judgement", score: Score, raised: bool, seconds: float) -> None:
+        awaited, metric = job.awaited, job.metric
         placed, record = awaited.placed, awaited.placed.record
         said = (score.value, score.passed, score.explanation, score.evidence, score.skipped, score.errored, score.usage)
         measured = dumps(MetricResult(metric.name, metric.family, metric.severity, None, None, *said))
@@ -171,8 +172,11 @@ class Calls:
         self._save(JUDGEMENTS.name, JudgementRow(*where, name, measured, raised, *times))
         if score.usage and self._account:
             self._account.spend(score.usage, answered=False)
+        if score.errored and self._command.request.compares and job.tries <= _JUDGE_RETRIES:
+            self.queue.urgent.append(job)
+            return
         with awaited.lock:
-            awaited.results[number] = metric.result(score)
+            awaited.results[job.number] = metric.result(score)
             awaited.open -= 1
             if not awaited.open:
                 self._judged_fully(awaited)
@@ -228,10 +232,7 @@ class _TargetCall(Job):
         calls, example, ctx = self._calls, self._row, self._ctx
         assert calls.target is not None
         empty = '{"text":""}' if calls.plan.run.target_kind == "agent" else "null"
-        timed = (example.position, ctx.repetition, _began(seconds), int(seconds * 1e6) / 1000)
-        row = ExecutionRow(
-            *timed, empty, False, example_id=example.example_id, content_hash=example.content_hash, output_text=""
-        )
+        row = new_row(example, ctx.repetition, _began(seconds), int(seconds * 1e6) / 1000, empty)
         try:
             result = calls.target.result(value if error is None else Result(error=describe(error)), ctx)
             fill(row, result, ctx.tool_calls, ctx.tool_input)
@@ -256,12 +257,12 @@ class _Judgement(Job):
     paid = True
 
     def __init__(self, calls: Calls, awaited: _Awaited, metric: Metric, number: int) -> None:
-        self._calls, self._awaited, self._metric, self._number = calls, awaited, metric, number
+        self._calls, self.awaited, self.metric, self.number, self.tries = calls, awaited, metric, number, 0
         self.blocking, self.watch = not metric.is_async, calls.plan.tracking.judge(metric).watch
 
     def start(self) -> Any:
-        return self._metric.measure(self._awaited.placed.record)
+        self.tries += 1
+        return self.metric.measure(self.awaited.placed.record)
 
     def finish(self, value: Any, error: BaseException | None, seconds: float) -> None:
-        score = as_score(value) if error is None else crashed(error)
-        self._calls.judged(self._awaited, self._metric, self._number, score, error is not None, seconds)
+        self._calls.judged(self, as_score(value) if error is None else crashed(error), error is not None, seconds)

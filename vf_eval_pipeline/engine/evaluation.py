@@ -4,7 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of
 from vf_eval_pipeline.analysis.slices import groups_of, slices_of
@@ -18,11 +21,9 @@ from vf_eval_pipeline.engine.calls import Calls
 from vf_eval_pipeline.engine.command import Progress
 from vf_eval_pipeline.engine.export import ExportPlan
 from vf_eval_pipeline.engine.files import ReportFiles
-from vf_eval_pipeline.engine.gate import Gate
 from vf_eval_pipeline.engine.plan import Plan, Planner
 from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.engine.scoring import Scoring, Sink
-from vf_eval_pipeline.engine.summarizing import summarized
 from vf_eval_pipeline.engine.telemetry import meters
 from vf_eval_pipeline.reports import changes
 from vf_eval_pipeline.store.records import WHOLE, Placed
@@ -43,7 +44,6 @@ class Evaluation:
         self.command = command = planner.command
         self.request = request = planner.request
         self._exports = ExportPlan(request, command.project, command.store, quiet=quiet)
-        self._gate = Gate(request, command.store, planner.definition.eval_id)
         self.files = ReportFiles.of(request)
         self.plan = plan or planner.plan()
         self.run = run = self.plan.run
@@ -51,7 +51,11 @@ class Evaluation:
         if folder or command.front_end != "python":
             self.files.folder = Path(folder) if folder else command.project.report_dir(run.run_id)
         run.report_dir = folder
-        self._gate.check(run)
+        self._gate = None
+        if request.compares or request.write_baseline:
+            from vf_eval_pipeline.engine.gate import Gate  # A plain run does without the statistics' imports.
+
+            self._gate = Gate(planner, self.plan, self._measure_more)
         for key in request.by:
             groups_of(self.plan.rows.examples, key)
         if request.agreement:
@@ -98,11 +102,12 @@ class Evaluation:
         plan, summarizer = self.plan, Summarizer()
         whole = plan.part == WHOLE and plan.run.role != "partial"
         with self._resumable(), self.files.results_sink(whole) as write_results:
-            sinks = [summarizer.add, write_results, *meters(plan.run)]
-            self.calls_made += await self._measure(plan, self.progress, lambda batch: _to_each(sinks, batch))
+            takers = [summarizer.add, write_results, *meters(plan.run)]
+            tallying = [self._gate.tallying()] if self._gate and whole else []
+            self.calls_made += await self._measure(plan, self.progress, partial(_to_each, takers), *tallying)
         self._summarizer, self._measured = summarizer if whole else None, True
 
-    async def _measure(self, plan: Plan, progress: Progress, sink: Sink) -> int:
+    async def _measure(self, plan: Plan, progress: Progress, *sinks: Sink) -> int:
         command = self.command
         progress.stage, progress.total, progress.done, progress.failed = "Running", plan.records, 0, 0
         command.scheduler.concurrency = max(command.scheduler.concurrency, plan.concurrency)
@@ -110,7 +115,7 @@ class Evaluation:
             plan.require_complete()
         try:
             with plan.rows.scoring(plan.part) as save:
-                scoring = Scoring(plan, command.scheduler, progress, [save, sink])
+                scoring = Scoring(plan, command.scheduler, progress, [save, *sinks])
                 calls = Calls(command, plan, scoring, self.rank)
                 calling = asyncio.create_task(calls.run())
                 try:
@@ -137,7 +142,7 @@ class Evaluation:
         try:
             yield
         except (StopRun, StoreError) as stop:
-            if isinstance(stop, BudgetSpent) and self.plan.part == WHOLE:
+            if isinstance(stop, BudgetSpent) and self.plan.part == WHOLE and not self.is_summarized:
                 self._lift_budget()
             raise RunStopped(str(stop), self.command.resume_hint(self.run)) from stop
 
@@ -151,29 +156,30 @@ class Evaluation:
         """Closes the run's figures with one row in `runs`. From then on only its verdict is added."""
         if self._report is None:
             self.progress.stage = "Summarizing"
-            self._report = report = summarized(self.plan, self._summarizer)
+            self._report = report = self.plan.summarized(self._summarizer)
             report.summary.slices = {key: slices_of(self.plan.rows, key) for key in self.request.by}
             if self.request.agreement:
                 report.summary.agreement = judge_agreement(report, labels=self.request.agreement)
-            self._conclude(report.gate_problems + self._awaited_export(), decided=not self.request.compares)
+            self._conclude(
+                Verdict([], decided=not self.request.compares), report.gate_problems + self._awaited_export()
+            )
         return self._report
 
     async def decide(self) -> None:
         """Compares the run with its baseline, if that is asked for, and stores the verdict."""
         report, request = self.report, self.request
-        if not request.compares:
+        if not (self._gate and request.compares):
             return
         self.progress.stage = "Comparing"
-        report.comparison, name = await self._gate.compare(report, self.plan, self._follow_up)
+        verdict = await self._gate.compare(report)
         excused = request.fail_on == "regression" and report.comparison is not None
         problems = report.under_floor + report.unmeasured if excused else report.gate_problems
         if report.comparison and report.comparison.fails:
             problems.append(changes.problem(report.comparison))
-        self._conclude(problems + self._awaited_export(), name)
-        if request.set_baseline in ("pin", "accept"):
-            self.command.store.baselines.pin(report, pinned=request.set_baseline == "pin")
+        self._conclude(verdict, problems + self._awaited_export())
+        self._gate.set_baseline(report)
 
-    async def _follow_up(self, plan: Plan, sink: Sink) -> None:
+    async def _measure_more(self, plan: Plan, sink: Sink) -> None:
         """Further calls for the verdict, as a run of their own."""
         self.command.progress.append(progress := Progress(plan.run))
         try:
@@ -188,14 +194,14 @@ class Evaluation:
         assert stored is not None
         self.progress.stage = "Writing"
         problems = [problem for problem in stored.problems if not problem.startswith((_UNSENT, "The export to "))]
-        report.verdict = Verdict(problems, stored.comparison, stored.decided)
-        self.artifacts = self.files.write(report) | self._gate.write_baseline(report)
+        report.verdict = structs.replace(stored, problems=problems)
+        self.artifacts = self.files.write(report) | (self._gate.write_baseline(report) if self._gate else {})
         if self._exports.selected:  # The files come first, since an export may hang; then they gain its receipts.
             self.progress.stage = "Exporting"
             self.unsent = self._exports.send(report, self.files.report)
             problems = problems + self.unsent
         if problems != stored.problems:
-            self._conclude(problems, stored.comparison, decided=stored.decided)
+            self._conclude(stored, problems)
         if self._exports.selected:
             self.files.write(report)
         self.progress.stage = "Done"
@@ -209,8 +215,8 @@ class Evaluation:
     def _awaited_export(self) -> list[str]:
         return [_UNSENT] if self._exports.required else []
 
-    def _conclude(self, problems: list[str], comparison: str | None = None, *, decided: bool = True) -> None:
-        self.report.verdict = Verdict(problems, comparison, decided)
+    def _conclude(self, verdict: Verdict, problems: list[str]) -> None:
+        self.report.verdict = structs.replace(verdict, problems=problems)
         self.command.store.catalog.save(self.report)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vf_eval_pipeline.analysis.models import ModelComparison
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError, NotFoundError, RunStopped, UsageError
 from vf_eval_pipeline.core.jsonio import Wire
@@ -20,6 +19,7 @@ from vf_eval_pipeline.engine.files import ReportFiles
 from vf_eval_pipeline.engine.plan import Planner, unfinished
 from vf_eval_pipeline.engine.request import AUTO, Request, options
 from vf_eval_pipeline.project.discovery import LoadFailure
+from vf_eval_pipeline.regression.models import ModelComparison
 from vf_eval_pipeline.reports.suite import SuiteEntry, child_folder, suite_document, write_suite
 from vf_eval_pipeline.targets.resolve import label_of
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from vf_eval_pipeline.analysis.models import ModelComparison, compare, require_distinct
-from vf_eval_pipeline.analysis.policy import Policy
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.engine.files import ReportFiles
 from vf_eval_pipeline.engine.request import Request
+from vf_eval_pipeline.history.tallies import measures_of
+from vf_eval_pipeline.regression.models import ModelComparison, compare, require_distinct
+from vf_eval_pipeline.regression.policy import Policy
 from vf_eval_pipeline.reports import changes
 from vf_eval_pipeline.reports.html import write_comparison_html
 from vf_eval_pipeline.reports.junit import report_suite, write_junit
@@ -41,9 +42,10 @@ def compare_runs(
     store: Store, names: Sequence[str], reports: Sequence[Report], policy: Policy, request: Request
 ) -> ModelComparison:
     """The first is the baseline."""
-    comparison = compare(reports, names[0], policy, names)
+    measures = measures_of(reports[0].run.metrics if reports[0].run else ())
+    comparison = compare(reports, names[0], policy, names, request.regression_rule or "adaptive", measures)
     for candidate, report in zip(comparison.candidates, reports[1:], strict=True):
-        store.comparisons.add("model", report, reports[0], candidate.to_wire())
+        store.comparisons.add("model", report, reports[0].run_id, candidate.to_wire(), reports[0].model)
     return comparison
 
 

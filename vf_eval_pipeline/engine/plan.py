@@ -10,9 +10,12 @@ from pathlib import Path
 
 from msgspec import structs
 
+from vf_eval_pipeline import datasets
+from vf_eval_pipeline.analysis.summary import Summarizer
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError, IncompleteRunError, NotFoundError, UsageError, some_of
 from vf_eval_pipeline.core.jsonio import plain
+from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import DatasetInfo, Fingerprint, Origin, Role, Run, new_run_id
 from vf_eval_pipeline.core.text import count, iso_now
 from vf_eval_pipeline.engine.command import Command
@@ -72,6 +75,21 @@ class Plan:
         if missing := self.missing():
             message = f"There is no usable output for {count(len(missing), 'example')}: {some_of(missing)}. {advice}"
             raise IncompleteRunError(message.strip(), missing)
+
+    def summarized(self, summarizer: Summarizer | None = None) -> Report:
+        """Reads the scored records, unless `summarizer` has seen them already."""
+        run = self.run
+        if summarizer is None:
+            summarizer = Summarizer()
+            for batch in self.rows.scored(self.wanted):
+                summarizer.add(batch)
+        summary = summarizer.summary()
+        if summary.records != self.records:
+            raise IncompleteRunError(f"{run.run_id} has {summary.records:,} of its {self.records:,} records.")
+        run.metrics = self.tracking.described
+        if run.role in ("main", "candidate") and (used := self.rows.used().get(TARGET)):
+            run.fingerprint = structs.replace(run.fingerprint, code=digest_of(used.entries))  # With what calls read.
+        return Report.of(run, iso_now(), summary, self.rows)
 
     def begin(self) -> None:
         catalog = self.store.catalog
@@ -144,6 +162,23 @@ class Planner:
         plan = self._plan(run, self._tracking(None), None)
         plan.tracking.keep_judgements(plan.rows.used(), same_run=True)
         plan.resumed = True
+        return plan
+
+    def rescoring(self, source: Report) -> Plan:
+        """A report's outputs under today's metrics. One from a file is stored first."""
+        if begun := self.command.store.catalog.pending(self.run_id):
+            self._used_by(begun)
+            return self.attach(begun)
+        if source.run:
+            return self._rescore(source.run)
+        self.definition = replace(
+            self.definition, dataset=datasets.inline(source.source.examples), tags=(), metadata={}
+        )
+        self.request, self.role, self.dataset = Request(concurrency=self.request.concurrency), "rescore", None
+        run = self._new_run(Fingerprint(source.target, "", source.model), "rescore")
+        run.repetitions, run.sources = source.summary.records // source.summary.flakes.examples, [source.run_id]
+        plan = self._plan(run, self._tracking(None), None)
+        plan.rows.hold(source)
         return plan
 
     def revisit(self, run: Run) -> Plan:
@@ -224,6 +259,7 @@ class Planner:
             selection=self.request.selection,
             origin="partitions" if self.role == "partial" else origin,
             launches=[now],
+            acceptance_files=command.project.acceptance_files(definition.eval_id),
             min_pass_rate=None if definition.min_pass_rate is None else float(definition.min_pass_rate),
             source_path=definition.source_path,
             tags=list(definition.tags),
@@ -252,7 +288,7 @@ class Planner:
         )
         plan, finished = self._draft("assembled"), catalog.summarized(old.eval_id, old.run_id) is not None
         mixed = self._mixes_versions(plan, old, used)
-        rescored = finished and bool(old.metrics) and old.metrics != metrics_of(plan)
+        rescored = finished and bool(old.metrics) and old.metrics != plan.tracking.described
         if not (mixed or rescored) and plan.run.dataset.hash == old.dataset.hash:
             plan.tracking.target.edition = used.get(TARGET, _NOTHING).edition
             plan.tracking.target.inherit(used.get(TARGET, _NOTHING).entries)
@@ -311,13 +347,6 @@ class Planner:
             if not adoption.missing:
                 run.launches = [at for at in run.launches if at != run.started_at]
                 break
-
-
-def metrics_of(plan: Plan) -> dict[str, str]:
-    """Each metric's severity and the digest of its own code, by its key."""
-    versions = plan.tracking.versions
-    keys = {metric.key or metric.name: metric.severity for metric in plan.tracking.metrics}
-    return {key: f"{keys.get(key, 'gate')} {versions.get(key, '')}".strip() for key in (*keys, *versions)}
 
 
 def _settings_of(run: Run) -> Request:

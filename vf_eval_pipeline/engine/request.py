@@ -18,6 +18,7 @@ from vf_eval_pipeline.core.errors import UsageError, suggest
 from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.limits import MAX_CONCURRENCY, MAX_REPETITIONS
 from vf_eval_pipeline.core.selection import Selection
+from vf_eval_pipeline.reports.reading import names_a_file
 
 FrontEnd = Literal["cli", "python", "dagster", "studio"]
 LATEST, AUTO = "latest", "auto"
@@ -91,6 +92,7 @@ class Request:
         'With "regression", failures that the baseline shares fail nothing.'
     )
     regression_rule: Literal["strict", "paired", "adaptive"] | None = _option("What counts as a regression.")
+    follow_ups: int | None = _option("The most calls to add for a sure verdict; 0 for none.", "N", least=0, calls=True)
     baseline_pass_rate_drop_threshold: float | None = _option(
         "The drop in the pass rate to allow, as 0.02.", "SHARE", least=0, most=1
     )
@@ -171,7 +173,7 @@ class Request:
         return Selection(self.limit, self.where, self.examples)
 
     @property
-    def thresholds(self) -> dict[str, float]:
+    def thresholds(self) -> dict[str, Any]:
         """The `baseline_..._threshold` options that are set, without that prefix."""
         return {name.removeprefix("baseline_"): v for name, v in self.given.items() if name.endswith("_threshold")}
 
@@ -230,11 +232,6 @@ class Field(NamedTuple):
         if path and (self.name != "baseline" or (text != AUTO and names_a_file(text, base))):
             return str(path)
         return text.strip()
-
-
-def names_a_file(name: str, base: Path) -> bool:
-    """Whether a baseline is a file, and not a run's id."""
-    return (base / name).exists() or Path(name).suffix in (".json", ".jsonl") or len(Path(name).parts) > 1
 
 
 @cache

@@ -32,6 +32,12 @@ def select(examples: Examples, run: Run) -> ExampleSet:
     return wanted.first(selection.limit) if selection.limit else wanted
 
 
+def may_write(run: Run, examples: Iterable[Example]) -> list[str]:
+    """The examples that may change something in a live service, so that none is called more often than was asked."""
+    shared = _marks(run.metadata, run.tags)
+    return [e.id for e in examples if shared or _marks(e.metadata, e.metadata.get("tags"))] if run.live else []
+
+
 def _marks(metadata: Mapping[str, Any], tags: Any) -> set[str]:
     listed = {str(tag).strip().lower() for tag in (tags if isinstance(tags, list) else str(tags).split(","))}
     flagged = {key.strip().lower() for key, value in metadata.items() if value_name(value).strip().lower() not in _NO}

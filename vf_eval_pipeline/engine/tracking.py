@@ -9,9 +9,9 @@ from typing import Any
 
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError
-from vf_eval_pipeline.core.metric import Metric
+from vf_eval_pipeline.core.metric import Metric, Threshold
 from vf_eval_pipeline.core.record import TargetKind
-from vf_eval_pipeline.core.run import Dependencies
+from vf_eval_pipeline.core.run import CHECK, Dependencies, MetricInfo
 from vf_eval_pipeline.fingerprint.dependencies import Tracker, digest_of
 from vf_eval_pipeline.fingerprint.reach import attributes
 from vf_eval_pipeline.project import Project
@@ -19,7 +19,6 @@ from vf_eval_pipeline.store.records import TARGET, Used
 from vf_eval_pipeline.store.tables import DependencyRow
 from vf_eval_pipeline.targets.base import Target
 
-CHECK = "check"
 _KEPT = "kept"  # Names under which other runs have judgements that still hold.
 
 
@@ -32,8 +31,9 @@ class Tracking:
         self._scorers = {m.key or m.name: Tracker(origin, {"the metric": m.measure}) for m in self.metrics if m.custom}
         if definition.check:
             self._scorers[CHECK] = Tracker(origin, {"the check": definition.check})
-        # Digests of the user's own scoring code, by each metric's key.
-        self.versions = {key: digest_of(tracker.entries) for key, tracker in self._scorers.items()}
+        own = {key: digest_of(tracker.entries, own_code_only=True) for key, tracker in self._scorers.items()}
+        self.described = [_described(metric, own.get(metric.key or metric.name)) for metric in self.metrics]
+        self.described += [MetricInfo(CHECK, CHECK, code=own[CHECK])] if definition.check else []
         self._subjects: dict[str, str] = {}
         self._stored = {TARGET: self.target}
         for metric in (metric for metric in self.metrics if metric.paid):
@@ -109,6 +109,14 @@ class Tracking:
     def settle(self) -> None:
         for tracker in (self.target, *self._scorers.values()):
             tracker.settle()
+
+
+def _described(metric: Metric, code: str | None) -> MetricInfo:
+    bounds = metric.threshold or Threshold()
+    better: Any = "higher" if bounds.max is None else "lower" if bounds.min is None else "neither"
+    code = None if metric.floor else code  # A model judge's key says all.
+    identity = (metric.key or metric.name, metric.name, metric.family, metric.severity, metric.label)
+    return MetricInfo(*identity, code, better, metric.max_drop)
 
 
 def _is_format_1(used: dict[str, Used]) -> bool:

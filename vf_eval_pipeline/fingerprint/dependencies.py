@@ -171,5 +171,16 @@ def version_of(entries: Dependencies) -> dict[Entry, str]:
     return {entry: d for entry, d in entries.items() if entry[0] in ("code", "value", *_READS) and d != _WRITTEN}
 
 
-def digest_of(entries: Dependencies) -> str:
-    return places.digest(repr(sorted(version_of(entries).items())))
+def digest_of(entries: Dependencies, *, own_code_only: bool = False) -> str:
+    kept = [
+        item for item in version_of(entries).items() if not (own_code_only and item[0][1].startswith("the version of "))
+    ]
+    return places.digest(repr(sorted(kept)))
+
+
+def differences(old: Dependencies, new: Dependencies) -> list[str]:
+    """What two stored lists both have, and disagree on."""
+    then, now = version_of(old), version_of(new)
+    changed = [entry for entry, digest in now.items() if then.get(entry, digest) != digest]
+    named = [entry for entry in changed if not entry[1].startswith("the target's")] or changed
+    return [_phrase(*entry) for entry in sorted(named)]

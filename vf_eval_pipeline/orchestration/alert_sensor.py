@@ -7,19 +7,21 @@ from datetime import UTC, datetime
 import dagster as dg
 import msgspec
 
-from vf_eval_pipeline.analysis.baseline import Comparison, mostly_errors
-from vf_eval_pipeline.analysis.deltas import Tolerances
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import Wire, dumps
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import remember
-from vf_eval_pipeline.engine import baselines
+from vf_eval_pipeline.engine.request import Request
+from vf_eval_pipeline.history.comparing import compare_stored
 from vf_eval_pipeline.orchestration import alerts
 from vf_eval_pipeline.orchestration.location import Location
 from vf_eval_pipeline.orchestration.new_runs import NewRuns
 from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
 from vf_eval_pipeline.orchestration.unofficial import is_over
+from vf_eval_pipeline.regression.baseline import compare_reports
+from vf_eval_pipeline.regression.comparison import Comparison, Rule
+from vf_eval_pipeline.regression.deltas import Tolerances
 
 _LOOK_BACK_S = 24 * 3600
 _SETTLING_S = 3  # Dagster notes that it will retry a run just after the run fails.
@@ -55,6 +57,7 @@ def regression_alerts(location: Location) -> dg.SensorDefinition:
 class _Watch:
     def __init__(self, location: Location, context: dg.SensorEvaluationContext, state: _State) -> None:
         self._settings, self._store, self._context, self.state = location.settings, location.store, context, state
+        self._project = location.project
 
     def runs(self) -> Iterator[Wire]:
         ends = time.monotonic() + _JUDGING_S
@@ -70,11 +73,13 @@ class _Watch:
             self.state.feed.taken[report.run_id] = at
 
     def _about(self, report: Report, run: Run) -> Iterator[Wire]:
-        comparison = report.comparison or baselines.standing(self._store, run.run_id)
-        if comparison is None and (baseline := baselines.automatic(self._store, run)):
-            comparison = baselines.judged(self._store, report, baseline)
-        subject = dumps([run.eval_id, run.model])
-        if mostly_errors(report) or (comparison and comparison.verdict == "invalid"):
+        comparison = report.comparison
+        if comparison is None and not Request.from_stored(run.request).compares:  # A plain run, from outside.
+            comparison = compare_stored(self._project, self._store, report, None)
+            if comparison:
+                self._store.comparisons.add("auto", report, comparison.baseline_run_id, comparison.to_wire())
+        subject = dumps([run.eval_id, run.variant])
+        if comparison and comparison.verdict == "invalid":
             launch = self._context.instance.get_run_by_id(run.launch_id) if run.launch_id else None
             if launch and NIGHTLY_TAG in launch.tags:
                 yield alerts.invalid(self._settings.ui, report)
@@ -88,7 +93,12 @@ class _Watch:
         """A regression that lasts is told once, and again only if it gets worse."""
         same = known and known[0] == comparison.baseline_run_id
         alerted = self._store.catalog.summarized(report.eval_id, known[1]) if known and same else None
-        return not alerted or baselines.adaptive(self._store, report, alerted, Tolerances()).comparison().regressed
+        rule: Rule = "paired" if comparison.flaky else "adaptive"  # Without calls, only noise must be ruled out.
+        return (
+            not alerted
+            or alerted.target != report.target
+            or compare_reports(report, alerted, Tolerances(), rule).regressed
+        )
 
     def crashes(self) -> Iterator[Wire]:
         since = datetime.fromtimestamp(time.time() - _LOOK_BACK_S, UTC)

@@ -4,15 +4,14 @@ from html import escape
 
 import dagster as dg
 
-from vf_eval_pipeline.analysis.baseline import Comparison
-from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.text import count
+from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.reports import changes, facts
 
-_IDS = 50
+_IDS, _REASONS = 50, 8
+_TOLD = ("Newly failing", "Compared with", "Changed since", "Next")
 
 
 def _alert(kind: str, subject: str, lines: list[str], url: str, **fields: object) -> Wire:
@@ -45,10 +44,8 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
     worse += [row.name for row in comparison.budget_deltas if row.regressed]
     lines = [
         f"Regression in {_title(report)}: {facts.headline(report.summary)}",
-        f"Against {comparison.baseline_run_id}: {changes.difference(comparison.paired)}",
-        f"Newly failing: {some_of(newly)}" if newly else "",
-        f"Worse: {some_of(list(dict.fromkeys(worse)))}" if worse else "",
-        f"Rule: {comparison.rule} ({comparison.rule_reason})",
+        *comparison.reasons[:_REASONS],
+        *(f"{label}: {text}" for label, text in changes.details(comparison) if label in _TOLD),
     ]
     return _alert(
         "regression",
@@ -58,6 +55,7 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
         **_of_run(report),
         baselineRunId=comparison.baseline_run_id,
         rule=comparison.rule,
+        reasons=comparison.reasons[:_REASONS],
         passRateDelta=comparison.pass_rate_delta,
         paired=comparison.paired.to_wire(),
         newFailedCount=len(newly),
@@ -67,8 +65,8 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
 
 
 def invalid(ui: str, report: Report) -> Wire:
-    errors = f"{report.summary.errors:,} of {count(report.summary.records, 'record')} ended in an error"
-    lines = [f"The nightly run of {_title(report)} is invalid: it cannot tell whether the agent got worse.", errors]
+    lines = [f"The nightly run of {_title(report)} is invalid: it cannot tell whether the agent got worse."]
+    lines += report.comparison.reasons[:_REASONS] if report.comparison else []
     return _alert("invalid", report.run_id, lines, f"{ui}/assets/{slug(report.eval_id)}/summary", **_of_run(report))
 
 

@@ -229,7 +229,7 @@ def of_comparison(store: Store, report: Report) -> Metadata:
 
 def regression_check(report: Report) -> dg.AssetCheckResult:
     compared = report.comparison
-    said = [changes.VERDICTS[compared.verdict] + ".", *compared.reasons[:3]] if compared else [_NO_BASELINE]
+    said = [changes.headline(compared) + ".", *compared.reasons[:3]] if compared else [_NO_BASELINE]
     return dg.AssetCheckResult(
         passed=not (compared and compared.fails),
         check_name="no_regression",

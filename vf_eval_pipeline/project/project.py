@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, suggest
 from vf_eval_pipeline.core.jsonio import Wire
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.record import TargetKind
 from vf_eval_pipeline.fingerprint.dependencies import Origin
 from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files
@@ -77,6 +78,14 @@ class Project:
 
     def report_dir(self, run_id: str) -> Path:
         return self.root / ".veryfront" / "evals" / run_id
+
+    def acceptance_folder(self, eval_id: str) -> Path:
+        """Where the eval's accepted drops are committed."""
+        return self.root / "accepted" / safe_name(eval_id)
+
+    def acceptance_files(self, eval_id: str) -> list[str]:
+        """Their names, oldest first."""
+        return sorted(file.stem for file in self.acceptance_folder(eval_id).glob("*.json"))
 
     def keep_out_of_git(self) -> None:
         """Results hold prompts and outputs. A baseline that someone saves beside them stays visible to git."""

@@ -31,27 +31,27 @@ def provenance(root: Path, environ: Mapping[str, str]) -> Wire:
         for prefix in ("AG_UI_EVAL_", "VERYFRONT_", "TENANT_")  # The last one that is set wins.
         if (value := environ.get(prefix + suffix, "").strip())
     }
-    git = _git_state(root) or ({"sha": environ["GITHUB_SHA"]} if environ.get("GITHUB_SHA") else {})
-    if git and "branch" not in git:  # CI checks out a commit, not a branch.
+    state = _git_state(root) or ({"sha": environ["GITHUB_SHA"]} if environ.get("GITHUB_SHA") else {})
+    if state and "branch" not in state:  # CI checks out a commit, not a branch.
         names = (environ.get(name) for name in ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"))
-        git["branch"] = next(filter(None, names), "HEAD")
+        state["branch"] = next(filter(None, names), "HEAD")
     in_ci = "true" in (environ.get("CI", "").lower(), environ.get("GITHUB_ACTIONS"))
     in_cloud = cloud.keys() - {"branchRef", "environment"}
     sources = [
         *((kind, cloud.get(key)) for kind, key in _SOURCES),
-        ("git", git.get("sha")),
+        ("git", state.get("sha")),
         ("workspace", cloud.get("projectSlug") or cloud.get("projectId")),
     ]
     return {
         "kind": "eval-run-provenance",
-        "environment": "cloud" if in_cloud else "ci" if in_ci else "local" if git else "unknown",
+        "environment": "cloud" if in_cloud else "ci" if in_ci else "local" if state else "unknown",
         "source": next(({"kind": kind, "id": name} for kind, name in sources if name), {"kind": "unknown"}),
         "frameworkVersion": VERSION,
-        **{key: value for key, value in (("git", git), ("cloud", cloud)) if value},
+        **{key: value for key, value in (("git", state), ("cloud", cloud)) if value},
     }
 
 
-def _git(root: Path, *arguments: str) -> bytes:
+def git(root: Path, *arguments: str) -> bytes:
     command = ["git", "--no-optional-locks", *arguments]
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(command, cwd=root, capture_output=True, check=True, timeout=30).stdout
@@ -59,7 +59,7 @@ def _git(root: Path, *arguments: str) -> bytes:
 
 
 def _git_state(root: Path) -> Wire:
-    status = _git(root, "status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all", "--", *_OWN_FILES)
+    status = git(root, "status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all", "--", *_OWN_FILES)
     entries = [entry for entry in status.decode("utf-8", "surrogateescape").split("\0") if entry]
     head = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# branch."))
     if not head:
@@ -70,7 +70,7 @@ def _git_state(root: Path) -> Wire:
     state["dirty"] = bool(changes)
     if changes:
         digest = sha256("\0".join(changes).encode("utf-8", "surrogateescape"))
-        digest.update(_git(root, "diff", "--binary", "--no-ext-diff", "HEAD", "--", *_OWN_FILES))
+        digest.update(git(root, "diff", "--binary", "--no-ext-diff", "HEAD", "--", *_OWN_FILES))
         top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         for entry in changes:
             if entry.startswith("? "):

@@ -76,7 +76,7 @@ def next_step(comparison: Comparison) -> str | None:
     if comparison.verdict == "invalid":
         return f"Mend the cause and run it again, or take this run as a new start: {accept}"
     if comparison.verdict == "inconclusive":
-        return "More runs would settle it, or a run of both versions with --against."
+        return "More runs would settle it, or more --repetitions."
     return None
 
 

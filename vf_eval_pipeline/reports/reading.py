@@ -23,6 +23,11 @@ def read_json(path: Path, *, lines: bool = False) -> Any:
         raise UsageError(f"{path} is not valid JSON: {error}.") from error
 
 
+def names_a_file(name: str, base: Path) -> bool:
+    """Whether a baseline is a file, and not a run's id."""
+    return (base / name).exists() or Path(name).suffix in (".json", ".jsonl") or len(Path(name).parts) > 1
+
+
 def read_report(path: Path) -> Report:
     """A `report.json`, the output of `--json`, or a report folder or the `summary.json` in it."""
     path = path / "summary.json" if path.is_dir() else path

@@ -4,10 +4,11 @@ import msgspec
 
 from vf_eval_pipeline.core.errors import StoreError
 from vf_eval_pipeline.core.jsonio import encode
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.record import WireStruct
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import iso_now
-from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.store.files import Files
 
 
 class Pin(WireStruct):
@@ -24,10 +25,10 @@ class Baselines:
     def __init__(self, files: Files) -> None:
         self._files = files
 
-    def pin(self, report: Report, *, pinned: bool = True) -> Pin:
+    def pin(self, report: Report) -> Pin:
         """Replaces the earlier choice for the run's eval and model."""
         return self._write(
-            Pin(report.eval_id, report.run.variant if report.run else None, report.run_id, pinned, iso_now())
+            Pin(report.eval_id, report.run.variant if report.run else None, report.run_id, True, iso_now())
         )
 
     def unpin(self, pin: Pin) -> Pin:

@@ -9,12 +9,13 @@ import msgspec
 
 from vf_eval_pipeline.core.errors import NotFoundError, StoreError, some_of
 from vf_eval_pipeline.core.jsonio import decode, dumps, encode
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.report import Report, Verdict
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.summary import Summary
 from vf_eval_pipeline.core.text import epoch_ms
 from vf_eval_pipeline.store.comparisons import Comparisons
-from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.index import all_runs
 from vf_eval_pipeline.store.reading import values_of
 from vf_eval_pipeline.store.records import RunRows
@@ -22,6 +23,7 @@ from vf_eval_pipeline.store.tables import RUNS
 from vf_eval_pipeline.store.writing import write_rows
 
 RUN_ID = re.compile(r"evalrun_[\w.-]{1,200}", re.ASCII)
+_run = msgspec.json.Decoder(Run).decode
 
 
 class Catalog:
@@ -59,22 +61,20 @@ class Catalog:
 
     def members(self, suite_id: str) -> list[Run]:
         """The runs of a suite or a comparison, summarized or not."""
-        runs = {run.run_id: run for run in self.all_pending()} | {
-            run.run_id: run for run in self._stored(suite_id=suite_id)
-        }
+        stored = (
+            _run(text) for text, of in values_of(all_runs(self._files).select(["run", "suite_id"])) if of == suite_id
+        )
+        runs = {run.run_id: run for run in (*self.all_pending(), *stored)}
         return [run for _, run in sorted(runs.items()) if run.suite_id == suite_id and not run.continued_as]
 
-    def counted(self, eval_id: str, variant: str | None) -> list[Run]:
-        """The runs that speak for an eval, or for a variant of it, newest first."""
-        return self._stored(eval_id, counts=True, variant=variant)
+    def counted(self, eval_id: str, variant: str | None) -> list[tuple[Run, Any]]:
+        """The runs that speak for an eval, or a variant of it, newest first, each with its verdict against history."""
+        rows = values_of(all_runs(self._files, eval_id).select(["run", "against_history", "counts", "variant"]))
+        return [(_run(text), verdict) for text, verdict, counts, its in rows if counts and its == variant]
 
     def latest_counted(self, eval_id: str, variant: str | None) -> Report | None:
         """The first of `counted`, found without reading the others."""
         return next((r for r in self.history(eval_id) if r.run and r.run.counts and r.run.variant == variant), None)
-
-    def _stored(self, eval_id: str | None = None, **columns: object) -> list[Run]:
-        rows = values_of(all_runs(self._files, eval_id).select(["run", *columns]))
-        return [msgspec.json.decode(text, type=Run) for text, *values in rows if values == list(columns.values())]
 
     def close(self, run: Run) -> None:
         """Marks a summarized run as having nothing left to resume."""
@@ -114,15 +114,17 @@ class Catalog:
         return f"runs/{safe_name(eval_id)}/{run_id}.parquet"
 
     def _report(self, path: str) -> Report:
-        columns = ["run", "summary", "problems", "comparison", "decided"]
-        ((run_json, summary_json, problems, comparison, decided),) = values_of(self._files.table(path, columns))
+        columns = ["run", "summary", *Verdict.__struct_fields__]
+        ((run_json, summary_json, problems, comparison, decided, standing),) = values_of(
+            self._files.table(path, columns)
+        )
         run = msgspec.json.decode(run_json, type=Run)
         summary = decode(summary_json)
         ended_at = summary.pop("endedAt")
         report = Report.of(run, ended_at, msgspec.convert(summary, Summary), RunRows(self._files, run))
         # A run of format 1 has the verdict of its gates.
         report.verdict = Verdict(
-            report.gate_problems if problems is None else problems, comparison, decided is not False
+            report.gate_problems if problems is None else problems, comparison, decided is not False, standing
         )
         report.read_comparison = comparison and partial(Comparisons(self._files).get, run.run_id, comparison)
         return report

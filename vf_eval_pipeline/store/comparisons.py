@@ -4,11 +4,12 @@ from typing import Literal
 
 import msgspec
 
-from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import epoch_ms, iso_now
-from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.regression.comparison import Comparison
+from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.reading import values_of
 from vf_eval_pipeline.store.tables import COMPARISONS
 from vf_eval_pipeline.store.writing import write_rows
@@ -21,16 +22,18 @@ class Comparisons:
     def __init__(self, files: Files) -> None:
         self._files = files
 
-    def add(self, kind: Kind, current: Report, baseline: Report, wire: Wire) -> str:
+    def add(
+        self, kind: Kind, current: Report, baseline_run_id: str, wire: Wire, baseline_model: str | None = None
+    ) -> str:
         """`wire` is a baseline comparison, or a candidate of a model comparison. Returns its name."""
         paired = wire["paired"]
         row = {
             "run_id": current.run_id,
             "eval_id": current.eval_id,
-            "baseline_run_id": baseline.run_id,
+            "baseline_run_id": baseline_run_id or None,
             "kind": kind,
             "model": current.model,
-            "baseline_model": baseline.model,
+            "baseline_model": baseline_model if kind == "model" else current.model,
             "compared_at": epoch_ms(iso_now()),
             "pass_rate_delta": wire["passRateDelta"],
             "failed_delta": wire["failedDelta"],
@@ -47,7 +50,7 @@ class Comparisons:
             "reason": " ".join(wire["reasons"]),
             "comparison": dumps(wire),
         }
-        name = kind if kind == "auto" else f"{kind}-{safe_name(baseline.run_id)}"
+        name = kind if kind == "auto" else f"{kind}-{safe_name(baseline_run_id)}"
         write_rows(self._files, f"{COMPARISONS.name}/{current.run_id}/{name}.parquet", COMPARISONS, [row])
         return name
 

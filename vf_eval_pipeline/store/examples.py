@@ -11,9 +11,10 @@ from vf_eval_pipeline.core.canonical import canonical, utf8
 from vf_eval_pipeline.core.dataset import Entry
 from vf_eval_pipeline.core.errors import StoreError
 from vf_eval_pipeline.core.jsonio import decode, encode, encode_lines
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.run import DatasetInfo
-from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.reading import Values, in_order, note_of, scan
 from vf_eval_pipeline.store.sets import ExampleSet
 from vf_eval_pipeline.store.tables import EXAMPLES, ExampleRow

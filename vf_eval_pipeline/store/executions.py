@@ -8,11 +8,12 @@ from vf_eval_pipeline.core.canonical import text_of
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import checked_json, decode, encode
 from vf_eval_pipeline.core.metric import is_number
-from vf_eval_pipeline.core.record import ToolCall, Trace
+from vf_eval_pipeline.core.outcomes import was_error
+from vf_eval_pipeline.core.record import Record, ToolCall, Trace
 from vf_eval_pipeline.core.result import Result, checked_call
 from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.core.usage import Usage
-from vf_eval_pipeline.store.tables import ExecutionRow
+from vf_eval_pipeline.store.tables import ExampleRow, ExecutionRow
 
 
 def _list(items: Any, what: str) -> str:
@@ -60,3 +61,23 @@ def fill(row: ExecutionRow, result: Result, traced: list[ToolCall], tool_input: 
         if not (is_number(result.duration_ms) and result.duration_ms >= 0):
             raise EvalError(f"duration_ms is {result.duration_ms!r}; it must be a number, zero or more.")
         row.duration_ms = float(result.duration_ms)
+
+
+def new_row(example: ExampleRow, repetition: int, started_at: int, duration_ms: float, output: str) -> ExecutionRow:
+    """A call that has not completed, until it is filled."""
+    timed = (example.position, repetition, started_at, duration_ms)
+    return ExecutionRow(
+        *timed, output, False, example_id=example.example_id, content_hash=example.content_hash, output_text=""
+    )
+
+
+def row_of(record: Record, example: ExampleRow, started_at: int) -> ExecutionRow:
+    row = new_row(example, record.repetition, started_at, record.duration_ms, "null")
+    said = Result(output=record.output, events=record.trace.events, usage=record.usage, error=record.error)
+    said.retrieved_context, said.citations, said.completed = (
+        record.retrieved_context,
+        record.citations,
+        not was_error(record),
+    )
+    fill(row, said, record.tool_calls, record.execution_input)
+    return row

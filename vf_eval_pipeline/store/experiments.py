@@ -1,8 +1,8 @@
 """The `experiments` table: names that were given to runs."""
 
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import epoch_ms
-from vf_eval_pipeline.store.files import safe_name
 from vf_eval_pipeline.store.reading import scan
 from vf_eval_pipeline.store.store import Store
 from vf_eval_pipeline.store.tables import EXPERIMENTS

@@ -1,11 +1,9 @@
 """The store's files, on a disk or an object store. Each appears whole or not at all."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +12,7 @@ import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 
 from vf_eval_pipeline.core.errors import StoreError, describe
-
-
-def safe_name(name: str) -> str:
-    """A file name that is readable, cannot leave its folder, and is shared with no other name."""
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", name.removeprefix("eval:")).strip("-")[:60]
-    return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
+from vf_eval_pipeline.core.names import safe_name
 
 
 class DamagedFileError(StoreError):

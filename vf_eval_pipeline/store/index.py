@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from vf_eval_pipeline.core.errors import StoreError
 from vf_eval_pipeline.core.jsonio import decode, dumps
-from vf_eval_pipeline.store.files import Files, safe_name
+from vf_eval_pipeline.core.names import safe_name
+from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.reading import note_of, rows_at
 from vf_eval_pipeline.store.tables import RUNS
 from vf_eval_pipeline.store.writing import parquet_file

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby, zip_longest
@@ -16,9 +17,12 @@ from vf_eval_pipeline.core.jsonio import decode, encode
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.outcomes import Outcome, outcomes_of
 from vf_eval_pipeline.core.record import MetricResult, Record, Trace
+from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Dependencies, Run
+from vf_eval_pipeline.core.text import epoch_ms
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage
 from vf_eval_pipeline.store.examples import Examples
+from vf_eval_pipeline.store.executions import row_of
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.journal import Journal
 from vf_eval_pipeline.store.locks import exclusive
@@ -117,6 +121,22 @@ class RunRows:
         for position, repetition in scan(self.files, self.paths(EXECUTIONS), ["position", "repetition"]):
             done.add(position, repetition)
         return done
+
+    def repetitions_begun(self) -> Counter[int]:
+        """The highest stored repetition of each example, by its position."""
+        return Counter(dict(sorted(scan(self.files, self.paths(EXECUTIONS), ["position", "repetition"]))))
+
+    def hold(self, report: Report) -> None:
+        """Stores the calls of a report that came from a file."""
+        examples = {row.example_id: row for row in self.examples.rows()}
+        shared = {**self._shared, "source_run_id": report.run_id}
+        with row_stream(
+            self.files, f"{EXECUTIONS.name}/{self.run.run_id}/adopted.parquet", EXECUTIONS, shared
+        ) as stream:
+            for records in report.source.batches():
+                stream.add(
+                    [row_of(record, examples[record.example_id], epoch_ms(report.started_at)) for record in records]
+                )
 
     def is_scored(self, records: int) -> bool:
         return sum(self.files.parquet(path).metadata.num_rows for path in self.paths(VERDICTS)) == records

@@ -256,6 +256,7 @@ RUNS = Table(
         "problems": TEXTS,
         "comparison": TEXT,
         "decided": BOOL,
+        "against_history": TEXT,
     },
 )
 

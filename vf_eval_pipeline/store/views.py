@@ -49,6 +49,26 @@ VIEWS = {
         ORDER BY eval_id, variant NULLS FIRST, started_at, run_id
         """,
     ),
+    "example_history": View(
+        ("runs", "examples", "_verdicts"),
+        """
+        WITH nights AS (
+            SELECT r.eval_id, r.variant, v.example_id, e.case_hash, r.run_id, r.started_at, r.git_sha,
+                   count(*) AS calls, count(*) FILTER (v.passed) AS passed, count(*) FILTER (v.errored) AS errors
+            FROM _verdicts v JOIN runs r USING (run_id)
+            JOIN examples e ON e.eval_id = r.eval_id AND e.dataset_hash = r.dataset_hash AND e.position = v.position
+            WHERE r.counts GROUP BY ALL),
+        marked AS (
+            SELECT *, run_id > coalesce(max(run_id) FILTER (passed > 0) OVER example, '') AS failing
+            FROM nights WINDOW example AS (PARTITION BY eval_id, variant, example_id, case_hash))
+        SELECT eval_id, variant, example_id, count(*) AS runs, sum(calls)::BIGINT AS calls,
+               sum(passed)::BIGINT AS passed, sum(errors)::BIGINT AS errors, max(run_id) AS last_run_id,
+               max(run_id) FILTER (passed > 0) AS last_passed_run_id,
+               min(run_id) FILTER (failing) AS failing_since_run_id, min(started_at) FILTER (failing) AS failing_since,
+               first(git_sha ORDER BY run_id) FILTER (failing) AS failing_since_git_sha, case_hash
+        FROM marked GROUP BY ALL ORDER BY eval_id, variant NULLS FIRST, example_id, last_run_id
+        """,
+    ),
     # A row that was copied from another run was paid for there.
     "spend": View(
         ("executions", "judgements"),

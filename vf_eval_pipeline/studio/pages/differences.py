@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from vf_eval_pipeline.analysis.paired import Moves, Paired, paired_test
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.regression.paired import Moves, Paired, paired_test
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.pages.paging import Page, Row, limit
 from vf_eval_pipeline.studio.pages.records import ask, previews

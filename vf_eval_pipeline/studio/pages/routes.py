@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
-from vf_eval_pipeline.analysis.deltas import Tolerances, metric_deltas
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.regression.deltas import Tolerances, metric_deltas
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.dependencies import RunsDep, StoreDep, WorkspaceDep
 from vf_eval_pipeline.studio.editing.evals import full_id

@@ -8,11 +8,15 @@ from datetime import datetime
 
 import msgspec
 
+from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.history.line import Checkout
+from vf_eval_pipeline.history.reference import History
+from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store.compact import Merge, compact, merge_of
 from vf_eval_pipeline.store.examples import Examples
 from vf_eval_pipeline.store.experiments import named_runs
-from vf_eval_pipeline.store.files import File, safe_name
+from vf_eval_pipeline.store.files import File
 from vf_eval_pipeline.store.index import all_runs, update_index
 from vf_eval_pipeline.store.reading import values_of
 from vf_eval_pipeline.store.store import Store
@@ -35,6 +39,7 @@ _DAY_S = 86_400  # A file that no run claims may be that of a run which is just 
 class Pruning:
     """Making one changes nothing."""
 
+    project: Project
     store: Store
     runs: list[Run] = field(default_factory=list)
     spared: dict[str, str] = field(default_factory=dict)  # Old runs that stay, and why.
@@ -43,9 +48,9 @@ class Pruning:
     size: int = 0
 
     @classmethod
-    def plan(cls, store: Store, *, days: float, keep: int, eval_id: str | None = None) -> "Pruning":
+    def plan(cls, project: Project, store: Store, *, days: float, keep: int, eval_id: str | None = None) -> "Pruning":
         """A run goes if it is older than `days`, and its eval and model have `keep` newer whole runs."""
-        plan, pending = cls(store), list(store.catalog.all_pending())
+        plan, pending = cls(project, store), list(store.catalog.all_pending())
         rows = values_of(all_runs(store.files).select(["run", "records"]))
         stored = [(msgspec.json.decode(text, type=Run), records) for text, records in rows]
         guarded, newer, has_baseline = _guarded(store), Counter[object](), set()
@@ -93,6 +98,9 @@ class Pruning:
         store, files = self.store, self.store.files
         guarded = _guarded(store)  # Someone may have pinned a run while the plan was being read.
         self.runs = [run for run in self.runs if run.run_id not in guarded]
+        for eval_id, variant in {(run.eval_id, run.variant) for run in self.runs}:
+            history = History(self.project, store, eval_id, variant, Checkout())
+            history.keep_before_pruning({run.run_id for run in self.runs})
         for run in self.runs:
             # Its row goes first, so that no reader finds a run with records missing.
             files.remove(f"runs/{safe_name(run.eval_id)}/{run.run_id}.parquet")
