@@ -101,14 +101,15 @@ class _Watch:
         return (alerts.crash(self._settings.ui, run) for run in over if run.run_id not in known)
 
     def deliver(self, found: list[Wire]) -> str:
-        """What cannot be delivered waits for the next tick. Returns the tick's note."""
+        """What cannot be delivered waits for the next tick, unless the webhook refused it. Returns the tick's note."""
         if not (url := self._settings.webhook):
             return f"Alerts: {len(found)}. No webhook is set, so they are only logged."
         from vf_eval_pipeline.net.http import HttpError, async_client, send_sync
+        from vf_eval_pipeline.net.retry import TRANSIENT
 
         remember(url, url.partition("?")[0])  # The address of a webhook is its password.
         client, ends = async_client(), time.monotonic() + _SENDING_S
-        due, waiting = [*self.state.outbox, *found][-_MOST_WAITING:], []
+        due, waiting, refused = [*self.state.outbox, *found][-_MOST_WAITING:], [], 0
         for alert in due:
             try:
                 if time.monotonic() > ends - 10:
@@ -116,7 +117,11 @@ class _Watch:
                 headers = {"idempotency-key": alert["id"]}
                 send_sync(client, "POST", url, json=alert, headers=headers, resend=False, deadline_s=10)
             except HttpError as error:
-                self._context.log.error(f"An alert was not delivered, and will be tried again: {error}")
-                waiting.append(alert)
-        self.state.outbox = waiting
-        return f"Alerts sent: {len(due) - len(waiting)}. Waiting to be sent again: {len(waiting)}."
+                if error.status and 400 <= error.status < 500 and error.status not in TRANSIENT:
+                    self._context.log.error(f"An alert was refused. Check VF_EVAL_ALERT_WEBHOOK_URL. {error}")
+                    refused += 1
+                else:
+                    self._context.log.error(f"An alert was not delivered, and will be tried again: {error}")
+                    waiting.append(alert)
+        self.state.outbox, sent = waiting, len(due) - len(waiting) - refused
+        return f"Alerts sent: {sent}. Refused by the webhook: {refused}. Waiting to be sent again: {len(waiting)}."

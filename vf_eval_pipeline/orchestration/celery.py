@@ -11,8 +11,19 @@ _ASKS, _PATIENCE_S = 3, 3
 CheckRunHealthResult, WorkerStatus, TASK_TAG = launcher_internals()
 
 
+def _verified(url: str | None) -> str | None:
+    """Without `ssl_cert_reqs`, Celery's broker takes any certificate, and its backend refuses the URL."""
+    if not url or not url.startswith("rediss://") or "ssl_cert_reqs=" in url:
+        return url
+    return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+
+
 class WatchfulCeleryRunLauncher(CeleryRunLauncher):
     """Its base trusts a task's last reported state, which stays STARTED for ever when the whole worker dies."""
+
+    def app_args(self) -> dict[str, Any]:
+        given = super().app_args()
+        return {**given, **{name: _verified(given[name]) for name in ("broker", "backend")}}
 
     def check_run_worker_health(self, run: DagsterRun) -> Any:
         health = super().check_run_worker_health(run)
