@@ -6,6 +6,7 @@ from typing import Any
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.spelling import in_our_spelling
 from vf_eval_pipeline.core.threads import run_sync
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.launch import launch
@@ -16,6 +17,7 @@ from vf_eval_pipeline.store import Store
 Folder = str | os.PathLike[str]
 
 
+@in_our_spelling
 def run_eval(
     definition: EvalDefinition | str,
     *,
@@ -38,6 +40,7 @@ def run_eval(
         raise
 
 
+@in_our_spelling
 async def run_eval_async(
     definition: EvalDefinition | str,
     *,
