@@ -47,6 +47,7 @@ def test_an_error_is_no_failure_and_a_case_has_one_of_them():
     gates = [metrics.answer.contains("Paris"), metrics.answer.regex("France")]
     run_eval(declared(*gates, target=target, examples=3), junit="j.xml")
     crashed, right, wrong = read("j.xml")
+    assert right.get("classname") == "eval:target"
     assert "no answer" in crashed.find("error").text and len(right) == 0
     failure = wrong.find("failure")
     assert all(gate.name in failure.get("message") and gate.name in failure.text for gate in gates)

@@ -31,7 +31,7 @@ class Suite(NamedTuple):
 def report_suite(report: Report, extra: Sequence[Case] = (), name: str | None = None) -> Suite:
     """A case for each record, and one for each reason that fails the run but no record.
 
-    CI systems merge cases whose class and name are the same, so the class names the model too.
+    CI systems merge cases whose class and name are the same, so the class also names a model that was tried.
     """
     unmeasured = [
         Case(row.title, [(f"{row.name} failed", "It was skipped on every record, so it checked nothing.")])
@@ -48,7 +48,10 @@ def report_suite(report: Report, extra: Sequence[Case] = (), name: str | None = 
             yield Case(f"{record.example_id}#{record.repetition}", failures, record.duration_ms / 1000, record.errored)
         yield from added
 
-    summary, title = report.summary, name or " ".join(filter(None, [report.eval_id, report.model]))
+    summary, title = (
+        report.summary,
+        name or " ".join(filter(None, [report.eval_id, report.run.variant if report.run else None])),
+    )
     errors = summary.errors + sum(case.errored for case in added)
     failures = summary.failed + sum(bool(case.failures) for case in added) - errors
     tests = len(report.records) + len(added)
