@@ -1,4 +1,4 @@
-"""`[tool.vf-eval]` in the project's `pyproject.toml`."""
+"""`[tool.vf-eval]` in the project's `pyproject.toml`, and the variables in its `.env`."""
 
 import os
 import tomllib
@@ -11,6 +11,8 @@ from msgspec import field
 from vf_eval_pipeline.core.errors import DefinitionError
 
 T = TypeVar("T")
+
+_from_files: dict[str, tuple[Path, str]] = {}  # The variables that a `.env` has set: which file, and to what.
 
 
 class Section(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
@@ -45,7 +47,30 @@ def _checked(table: Any, shape: type[T], name: str) -> T:
         raise DefinitionError(f"pyproject.toml, [{name}]: {error}. Its keys are {known}.") from error
 
 
+def _load_variables(file: Path) -> None:
+    """The environment wins. What an earlier reading set does not count as that, so an edit takes effect."""
+    values: dict[str, str | None] = {}
+    if file.is_file():
+        from dotenv import dotenv_values
+
+        try:
+            values = dotenv_values(file, encoding="utf-8-sig")
+        except (OSError, ValueError) as error:
+            raise DefinitionError(f"{file}: cannot read the variables: {error}. Save it as UTF-8.") from error
+    for name, (source, was) in list(_from_files.items()):
+        ours = os.environ.get(name) == was
+        if ours and source == file and values.get(name) is None:
+            del os.environ[name]
+        if not ours or name not in os.environ:
+            _from_files.pop(name, None)
+    for name, value in values.items():
+        if value is not None and (name in _from_files or name not in os.environ):
+            os.environ[name], _from_files[name] = value, (file, value)
+
+
 def read_settings(root: Path) -> Settings:
+    """Also puts the project's `.env` into the environment, where keys and the other settings are looked for."""
+    _load_variables(root / ".env")
     try:
         document = tomllib.loads((root / "pyproject.toml").read_text("utf-8-sig"))
     except FileNotFoundError:

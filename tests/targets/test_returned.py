@@ -11,7 +11,7 @@ from openai.types import chat, responses
 from pydantic import TypeAdapter
 
 from support.scoring import completion
-from vf_eval_pipeline import Result, datasets, eval_agent, eval_tool, metrics, run_eval
+from vf_eval_pipeline import Result, Usage, datasets, eval_agent, eval_tool, metrics, run_eval
 
 ARGUMENTS = {"id": 7}
 FUNCTION = {"name": "erase", "arguments": json.dumps(ARGUMENTS)}
@@ -225,6 +225,32 @@ def test_the_guides_result_may_fail(more):
     assert (record.text, record.completed, record.error) == ("Half", False, "It broke.")
 
 
+def test_text_is_kept_beside_a_value():
+    checks = [metrics.answer.contains("Found"), metrics.answer.json_match(), metrics.answer.exact_match()]
+    rows = datasets.inline([{"input": "q", "reference": ARGUMENTS}])
+    [record] = run_eval(
+        eval_agent(target=lambda _: Result(text="Found it.", json=ARGUMENTS), dataset=rows, metrics=checks)
+    ).records
+    assert (record.output, record.text, record.passed) == ({"text": "Found it.", "json": ARGUMENTS}, "Found it.", True)
+    assert record_of(Result(text="Found it.", output=[7])).trace.events == [{"text": "Found it."}]
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        CLAUDE.usage,
+        CLAUDE.usage.model_dump(),
+        {"prompt_tokens": 5300, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 5000}},
+        {"inputTokens": 5300, "outputTokens": 10, "cacheReadInputTokens": 5000},
+        {"input_tokens": 5300, "output_tokens": 10, "total_tokens": 5310, "cache_read_input_tokens": 5000},
+        Usage(input_tokens=5300, output_tokens=10, cache_read_input_tokens=5000),
+    ],
+)
+def test_cached_tokens_count_once(usage):
+    counted = record_of(Result(text="", usage=usage)).usage
+    assert (counted.input_tokens, counted.cache_read_input_tokens, counted.tokens) == (5300, 5000, 5310)
+
+
 class Opaque:
     pass
 
@@ -233,7 +259,9 @@ class Opaque:
     ("value", "named"),
     [
         (b"\xff\xfe", "not UTF-8"),
-        (Opaque(), "returned a Opaque"),
+        (Opaque(), "type Opaque"),
+        ({"answer": (piece for piece in "ab")}, "type generator"),
+        (Result(json=[Opaque()]), "type Opaque"),
         (iter(["a", Opaque()]), "Opaque"),
         ([{"role": "assistant", "content": [{"type": "hologram"}]}], '"hologram"'),
         ([*ITEMS, {"type": "telepathy"}], 'item 4. We do not understand a part of type "telepathy"'),

@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
 
+from vf_eval_pipeline import Result, datasets, eval_agent, metrics, run_eval
 from vf_eval_pipeline.core.secrets import is_secret_name, mask
 
 SECRET = "GITHUB_PAT OPENAI_KEY_PROD api_key authorization x-api-key apiKey PGPASSWORD _token AWS_ACCESS_KEY_ID DB_PASS"
@@ -43,3 +45,28 @@ def test_an_ordinary_message_stays_whole(text):
 def test_a_key_is_masked_as_soon_as_it_is_set_and_as_a_url_spells_it(monkeypatch):
     monkeypatch.setenv("OPENAI_KEY_PROD", key := "a+b/c=d e-51377")
     assert mask(f"{key} {quote(key)} {quote(key, safe='')} {quote_plus(key)}") == "*** *** *** ***"
+
+
+@pytest.mark.parametrize("key", ["ghp_Zq81known77aB", 'quote"and\\slash-77aB'])
+def test_a_known_key_reaches_no_file(project, monkeypatch, key):
+    def leaks(question):
+        monkeypatch.setenv("GITHUB_PAT", key)
+        if question == "raise":
+            raise ValueError(f"{quote(key)} at https://example.test/?key=Zq81unseen77aB")
+        if question == "text":
+            return f"It is {key}."
+        call = {"name": "login", "input": {"with": key}, "output": [key]}
+        return Result(json={key: 1}, tool_calls=[call], events=[key], retrieved_context=[key], citations=[key])
+
+    rows = datasets.inline([{"input": question, "reference": "x"} for question in ("text", "raise", "json")])
+    evaluation = eval_agent(target=leaks, dataset=rows, metrics=[metrics.answer.exact_match()], concurrency=1)
+    report = run_eval(evaluation, report_dir="out", junit="out/junit.xml")
+    assert [record.text for record in report.records] == ["It is ***.", "", '{"json":{"***":1}}']
+    stored = [project.table(name).to_csv() for name in ("executions", "scores")]
+    assert not [text for text in (*stored, *map(Path.read_text, Path("out").iterdir())) if "77aB" in text]
+
+
+def test_a_password_that_is_an_ordinary_word_does_not_change_an_answer(monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "changeme")
+    evaluation = eval_agent(target=str, dataset=datasets.inline([{"input": "Never use changeme."}]))
+    assert run_eval(evaluation).records[0].text == "Never use changeme."

@@ -40,4 +40,6 @@ def list_evals(root: str | None, as_json: bool) -> int:
             line(("Error: ", "bold red"), failure.message)
         if not (found.evals or found.failures):
             line(project.no_evals())
+    if note := project.not_run():
+        line((note, "yellow"))
     return int(bool(found.failures))

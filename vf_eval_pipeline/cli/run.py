@@ -55,11 +55,13 @@ def start(options: dict[str, Any], root: str | None, as_json: bool) -> "Command"
 
 def carry_out(command: "Command", name: str | None, as_json: bool) -> int:
     from vf_eval_pipeline.cli import outcome
-    from vf_eval_pipeline.cli.output import print_data
+    from vf_eval_pipeline.cli.output import line, print_data
     from vf_eval_pipeline.cli.progress import showing
     from vf_eval_pipeline.core.threads import run_sync
     from vf_eval_pipeline.engine.launch import launch
 
+    if name is None and (note := command.project.not_run()):
+        line((note, "yellow"))
     with showing(command):
         ended = None if as_json else lambda run, error: None if error else outcome.show_member(run.report, run.request)
         found = run_sync(launch(command, name, ended=ended))

@@ -32,12 +32,24 @@ def _as_builtin(value: object) -> object:
     return str(value)
 
 
+def _as_answer(value: object) -> object:
+    """In an answer, an object's `repr` would be scored as if the target had said it."""
+    builtin = _as_builtin(value)
+    if isinstance(builtin, str) and not any("__str__" in vars(base) for base in type(value).__mro__[:-1]):
+        raise EvalError(
+            f"The output has a value of type {type(value).__name__}, which we cannot read. "
+            "Return text, a JSON value, messages or a Result."
+        )
+    return builtin
+
+
 _AWKWARD = (
     UnicodeEncodeError,
     TypeError,
     RecursionError,
 )  # A key that JSON has no form for gives either of the last two.
 _encoder = msgspec.json.Encoder(enc_hook=_as_builtin)
+_answer_encoder = msgspec.json.Encoder(enc_hook=_as_answer)
 decode = msgspec.json.Decoder().decode
 
 
@@ -65,10 +77,10 @@ def _mended(value: Any) -> Any:
     return _mended(msgspec.to_builtins(value, enc_hook=_as_builtin))
 
 
-def encode(value: Any) -> bytes:
+def encode(value: Any, encoder: msgspec.json.Encoder = _encoder) -> bytes:
     """Compact UTF-8 JSON. NaN and infinity become null."""
     try:
-        return _encoder.encode(value)
+        return encoder.encode(value)
     except _AWKWARD:
         return _encoder.encode(_mended(value))
 
@@ -93,7 +105,7 @@ def plain(value: Any) -> Any:
 def checked_json(value: Any, what: str) -> str:
     """A user's value as JSON that can be stored and read back. Raises EvalError, with the cause, if it cannot be."""
     try:
-        data = encode(value)
+        data = encode(value, _answer_encoder if what == "output" else _encoder)
     except RecursionError:
         raise EvalError(f"The {what} contains itself, or is nested far too deeply.") from None
     if len(data) > MAX_OUTPUT_BYTES:

@@ -105,6 +105,3 @@ def read_call(given: Any) -> ToolCall:
         call.metadata = others | (call.metadata or {})
     call.name = call.name.strip()
     return call
-
-
-checked_call = read_call

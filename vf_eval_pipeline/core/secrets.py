@@ -1,9 +1,11 @@
 """Keeps keys and tokens out of what we store and show. Errors often echo a request, and outputs can too."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "***"
@@ -32,6 +34,7 @@ _LABELLED = re.compile(
 )
 
 _known: tuple[str, ...] = ()
+_telling: dict[str, str] = {}  # Those that no answer holds by chance, each with its spelling in JSON.
 
 
 @lru_cache(maxsize=4096)
@@ -52,12 +55,13 @@ def is_secret_name(name: str) -> bool:
 
 def remember(*values: str | None) -> None:
     """Mask these values in every later message, also where a URL spells them."""
-    global _known
+    global _known, _telling
     fresh = {value.strip() for value in values if value and len(value.strip()) >= _SHORTEST}.difference(_known)
     if fresh:
         raw = [value.encode(errors="replace") for value in fresh]
         fresh.update(*((quote(value), quote(value, safe=""), quote_plus(value)) for value in raw))
         _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
+        _telling = {key: json.dumps(key, ensure_ascii=False)[1:-1] for key in _known if not _is_ordinary(key)}
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:
@@ -73,6 +77,24 @@ def mask(text: str) -> str:
     return _LABELLED.sub(_labelled, _QUERY.sub(_in_query, text))
 
 
+def holds_key(document: str) -> bool:
+    """Whether a JSON text has a key that we know."""
+    for spelling in _telling.values():  # noqa: SIM110 - twice as fast as `any`.
+        if spelling in document:
+            return True
+    return False
+
+
+def without_keys(value: Any) -> Any:
+    """A JSON value with the keys that we know masked. It is to be scored, so nothing is masked on a guess."""
+    if isinstance(value, str):
+        for secret in _telling:
+            value = value.replace(secret, MASK)
+    elif isinstance(value, dict):
+        return {without_keys(name): without_keys(item) for name, item in value.items()}
+    return [*map(without_keys, value)] if isinstance(value, list) else value
+
+
 def _in_query(found: re.Match[str]) -> str:
     signs = found["name"].lower().endswith(("sig", "signature"))
     return found["before"] + MASK if signs or is_secret_name(found["name"]) else found[0]
@@ -80,9 +102,10 @@ def _in_query(found: re.Match[str]) -> str:
 
 def _labelled(found: re.Match[str]) -> str:
     name, value = found["name"], found["value"]
-    prose = name.lower() in ("key", "token") and _is_word(value)  # As in "missing key: customer_id".
+    prose = name.lower() in ("key", "token") and _is_ordinary(value)  # As in "missing key: customer_id".
     return found["before"] + MASK if is_secret_name(name) and not prose and not value.isdigit() else found[0]
 
 
-def _is_word(value: str) -> bool:
-    return len(value) < 16 and value.replace("_", "").isalpha()
+def _is_ordinary(value: str) -> bool:
+    """Whether this could as well be a word or a number."""
+    return len(value) < 16 and (value.replace("_", "").isalpha() or value.isdigit())

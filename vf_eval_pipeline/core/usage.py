@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.vendor_usage import vendor_figures
 
 Amount = int | float | None
 
@@ -71,8 +72,9 @@ class Usage(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=
         if given is None:
             return NO_USAGE
         if not isinstance(given, Usage):
-            items = given.items() if isinstance(given, Mapping) else vars(given).items()
-            given = cls(**{_SPELLINGS[key]: value for key, value in items if key in _SPELLINGS})
+            named = given if isinstance(given, Mapping) else vars(given)
+            ours = {_SPELLINGS[key]: value for key, value in named.items() if key in _SPELLINGS}
+            given = cls(**ours | vendor_figures(named))
         plain: dict[str, Any] = {}
         for name, value in zip(cls.__struct_fields__, msgspec.structs.astuple(given), strict=True):
             if value is None:

@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
-from vf_eval_pipeline.core.secrets import is_secret_name
+from vf_eval_pipeline.core.secrets import is_secret_name, remember
 from vf_eval_pipeline.fingerprint import places
 from vf_eval_pipeline.fingerprint.reach import code_digest
 
@@ -242,6 +242,11 @@ class _Environ(os._Environ):  # type: ignore[type-arg]
                     _report(Read("variable", name))
         value: str = super().__getitem__(name)
         return value
+
+    def __setitem__(self, name: str, value: str) -> None:
+        super().__setitem__(name, value)
+        if is_secret_name(name):  # A target may fetch its key while it runs, and repeat it in the same call.
+            remember(value)
 
 
 @cache

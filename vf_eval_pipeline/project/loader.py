@@ -122,10 +122,10 @@ class FileLoader(MetaPathFinder):
         first, *rest = name.split(".")
         if not rest:
             bases = [*self._beside, *self._folders]
-        elif first == self._package or self._root / first in self._folders:
+        elif first == self._package:
             bases = [self._root]
         else:
-            return None
+            bases = [base for base in (self._root, self._root / "src") if base / first in self._folders]
         *folders, stem = rest if first == self._package else [first, *rest]
         for base in bases:
             file = base.joinpath(*folders, f"{stem}.py")
@@ -135,4 +135,12 @@ class FileLoader(MetaPathFinder):
                 if installed or name in sys.builtin_module_names:
                     return None
                 return ModuleSpec(name, _Alias(self, file), origin=str(file))
+            if (
+                rest
+                and first != self._package
+                and file.with_suffix("").is_dir()
+                and not PathFinder.find_spec(name, path)
+            ):
+                # A package inside `agents/`, when an installed library has taken that name.
+                return PathFinder.find_spec(name, [str(file.parent)])
         return None

@@ -10,7 +10,7 @@ from vf_eval_pipeline.project.discovery import load_failure, python_files, shown
 from vf_eval_pipeline.project.loader import FileLoader
 from vf_eval_pipeline.targets.registry import names_of, registered
 
-FOLDERS = ("agents", "tools")
+FOLDERS = ("agents", "tools", "src/agents", "src/tools")
 
 
 def find_target(root: Path, loader: FileLoader, kind: TargetKind, name: str) -> Any:
@@ -59,7 +59,7 @@ def _variables(root: Path, modules: dict[Path, ModuleType], kind: TargetKind, na
     """Agents of other frameworks are plain objects, known by their variable, their own name or their file."""
     found: Found = {}
     for file, module in modules.items():
-        if not file.is_relative_to(root / f"{kind}s"):
+        if not any(file.is_relative_to(root / folder) for folder in FOLDERS if folder.endswith(f"{kind}s")):
             continue
         for variable, value in vars(module).items():
             maker = getattr(type(value), "__module__", "")

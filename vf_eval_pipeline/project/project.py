@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vf_eval_pipeline.core.definition import EvalDefinition
-from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, suggest
+from vf_eval_pipeline.core.errors import DefinitionError, NotFoundError, some_of, suggest
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.record import TargetKind
 from vf_eval_pipeline.fingerprint.dependencies import Origin
-from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files
+from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files, shown
 from vf_eval_pipeline.project.loader import FileLoader
 from vf_eval_pipeline.project.lookup import FOLDERS, find_target
 from vf_eval_pipeline.project.provenance import provenance
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vf_eval_pipeline.store import Store
 
 _loaders: dict[Path, FileLoader] = {}
+_SCRIPTS = (".ts", ".tsx", ".mts", ".js", ".mjs")
 _IGNORED = "/.gitignore\n/store/\n/dagster/\n/evals/evalrun_*/\n"
 
 
@@ -58,7 +59,15 @@ class Project:
         known = [definition.eval_id.removeprefix("eval:") for definition in found.evals]
         broken = "".join(f"\nA file did not load: {failure.message}" for failure in found.failures)
         hint = suggest(name.removeprefix("eval:"), known) if known or broken else self.no_evals()
-        raise NotFoundError(f'There is no eval "{name}". {hint}{broken}')
+        raise NotFoundError(
+            f'There is no eval "{name}". {hint}{broken}' + (f"\n{note}" if (note := self.not_run()) else "")
+        )
+
+    def not_run(self) -> str | None:
+        """Names the evals in TypeScript or JavaScript that have no Python file beside them."""
+        found = [file for folder in self.eval_folders for file in folder.rglob("*.eval.*") if file.suffix in _SCRIPTS]
+        paths = sorted(shown(self.root, file) for file in found if not file.with_suffix(".py").exists())
+        return f"Not run: {some_of(paths)}. Only Python evals run; port each to a .eval.py file." if paths else None
 
     def no_evals(self) -> str:
         folders = ", ".join(f"{path}/" for path in self.settings.paths)

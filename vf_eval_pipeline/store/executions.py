@@ -9,16 +9,21 @@ from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import checked_json, decode, encode
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.record import ToolCall, Trace
-from vf_eval_pipeline.core.result import Result, checked_call
-from vf_eval_pipeline.core.secrets import mask
+from vf_eval_pipeline.core.result import Result, read_call
+from vf_eval_pipeline.core.secrets import holds_key, mask, without_keys
 from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.store.tables import ExecutionRow
+
+
+def _json(value: Any, what: str) -> str:
+    document = checked_json(value, what)
+    return checked_json(without_keys(decode(document)), what) if holds_key(document) else document
 
 
 def _list(items: Any, what: str) -> str:
     if not isinstance(items, list | tuple):
         raise EvalError(f"{what} is a {type(items).__name__}; it must be a list.")
-    return checked_json(items, what)
+    return _json(items, what)
 
 
 def _count(amount: float | None) -> int | None:
@@ -27,16 +32,25 @@ def _count(amount: float | None) -> int | None:
 
 def fill(row: ExecutionRow, result: Result, traced: list[ToolCall], tool_input: Any) -> None:
     """Puts a result into its row, the output first: if a later part is refused, the output stays."""
+    events = result.events
+    if result.text is not None and not isinstance(result.text, str):
+        raise EvalError(f"text is a {type(result.text).__name__}; pass a value that is not text as json=.")
     if result.output is not UNSET:
-        row.output = checked_json(result.output, "output")
+        row.output = _json(result.output, "output")
         row.output_text = text_of(decode(row.output))
+        if result.text and result.text != row.output_text:
+            events = [*(events or ()), {"text": result.text}]
     elif result.json is not UNSET:
-        row.output = checked_json({"json": result.json}, "output")
-        row.output_text = text_of(decode(row.output)["json"])
+        row.output = _json(
+            {"text": result.text, "json": result.json} if result.text else {"json": result.json}, "output"
+        )
+        output = decode(row.output)
+        row.output_text = output.get("text") or text_of(output["json"])
     elif result.text is not None:
-        if not isinstance(result.text, str):
-            raise EvalError(f"text is a {type(result.text).__name__}; pass a value that is not text as json=.")
         row.output, row.output_text = checked_json({"text": result.text}, "output"), result.text
+        if holds_key(row.output):
+            row.output_text = without_keys(result.text)
+            row.output = checked_json({"text": row.output_text}, "output")
     if result.error is not None:
         row.error = mask(str(result.error))
     row.completed = row.error is None if result.completed is None else bool(result.completed)
@@ -46,12 +60,12 @@ def fill(row: ExecutionRow, result: Result, traced: list[ToolCall], tool_input: 
         row.input_tokens, row.output_tokens = _count(usage.input_tokens), _count(usage.output_tokens)
         row.total_tokens = _count(usage.tokens)
     if tool_input is not UNSET:
-        row.execution_input = checked_json(tool_input, "tool's input")
-    if traced or result.tool_calls or result.events:
-        calls = [*traced, *map(checked_call, result.tool_calls or ())]
+        row.execution_input = _json(tool_input, "tool's input")
+    if traced or result.tool_calls or events:
+        calls = [*traced, *map(read_call, result.tool_calls or ())]
         for call in calls:
             call.error = call.error and mask(call.error)
-        row.trace = checked_json(Trace(list(result.events or ()), calls), "trace")
+        row.trace = _json(Trace(list(events or ()), calls), "trace")
     if result.retrieved_context is not None:
         row.retrieved_context = _list(result.retrieved_context, "retrieved_context")
     if result.citations is not None:

@@ -15,7 +15,7 @@ from vf_eval_pipeline.core.result import Result, read_call
 from vf_eval_pipeline.core.threads import in_thread
 from vf_eval_pipeline.targets.base import MockableTarget, Target
 from vf_eval_pipeline.targets.context import Context
-from vf_eval_pipeline.targets.returned import as_text, read_returned, readable
+from vf_eval_pipeline.targets.returned import as_text, read_returned
 from vf_eval_pipeline.targets.signature import Function
 from vf_eval_pipeline.targets.streams import Pieces, joined
 
@@ -111,7 +111,7 @@ class FunctionTool(Target):
             returned = list(returned)
         elif isinstance(returned, bytes | bytearray):
             returned = as_text(returned)
-        result = structs.replace(returned) if isinstance(returned, Result) else Result(output=readable(returned))
+        result = structs.replace(returned) if isinstance(returned, Result) else Result(output=returned)
         if result.output is UNSET:
             result.output = result.text if result.json is UNSET else result.json
         if ctx.tool_input is not UNSET:

@@ -8,7 +8,6 @@ from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import Wire, dumps
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage
-from vf_eval_pipeline.core.vendor_usage import vendor_figures
 from vf_eval_pipeline.llm.usage import reported_usage, total_of, usage_of_response
 from vf_eval_pipeline.messages import Message, input_messages
 from vf_eval_pipeline.messages.inputs import is_conversation
@@ -54,7 +53,7 @@ def read_returned(returned: Any, sent: Any) -> Result:
         return _of_messages([data], None)
     if type(returned) is dict and (result := _of_wire(returned)):
         return result
-    return Result(output=readable(returned))
+    return Result(output=returned)
 
 
 def as_text(value: str | bytes | bytearray) -> str:
@@ -62,18 +61,6 @@ def as_text(value: str | bytes | bytearray) -> str:
         return value if isinstance(value, str) else value.decode()
     except UnicodeDecodeError:
         raise EvalError("The target returned bytes that are not UTF-8 text. Return text or a JSON value.") from None
-
-
-def readable(value: Any) -> Any:
-    """The value, unless all that could be stored of it is its `repr`."""
-    kind = type(value)
-    has_fields = any(hasattr(kind, name) for name in ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__"))
-    has_data = has_fields or any(hasattr(value, name) for name in ("model_dump", "tolist", "__len__", "__float__"))
-    if value is None or has_data or any("__str__" in vars(base) for base in kind.__mro__[:-1]):
-        return value
-    raise EvalError(
-        f"The target returned a {kind.__name__}, which we cannot read. Return text, a JSON value, messages or a Result."
-    )
 
 
 def own_messages(items: Sequence[Any], sent: Any) -> list[list[Message] | None]:
@@ -132,8 +119,6 @@ def _of_state(state: Wire, sent: Any) -> Result:
     for field in ("text", "usage", "retrieved_context", "citations", "completed", "error"):
         if (value := getattr(said, field)) is not None:
             setattr(result, field, value)
-    if isinstance(result.usage, dict):
-        result.usage = result.usage | vendor_figures(result.usage)
     result.events = [*result.events, {"state": rest}] if rest else result.events
     return result
 
