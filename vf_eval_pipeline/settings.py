@@ -70,7 +70,7 @@ def _load_variables(file: Path) -> None:
 
 def read_settings(root: Path) -> Settings:
     """Also puts the project's `.env` into the environment, where keys and the other settings are looked for."""
-    _load_variables(root / ".env")
+    _load_variables(root.expanduser().resolve() / ".env")
     try:
         document = tomllib.loads((root / "pyproject.toml").read_text("utf-8-sig"))
     except FileNotFoundError:

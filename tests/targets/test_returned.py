@@ -225,6 +225,10 @@ def test_the_guides_result_may_fail(more):
     assert (record.text, record.completed, record.error) == ("Half", False, "It broke.")
 
 
+def test_an_empty_error_is_none():
+    assert record_of({"messages": [{"role": "assistant", "content": "Done."}], "error": ""}).passed
+
+
 def test_text_is_kept_beside_a_value():
     checks = [metrics.answer.contains("Found"), metrics.answer.json_match(), metrics.answer.exact_match()]
     rows = datasets.inline([{"input": "q", "reference": ARGUMENTS}])

@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import click
@@ -23,12 +24,14 @@ def command(port: int, host: str, new_key: str | None, project: str | None) -> i
     import uvicorn
 
     from vf_eval_pipeline.cli.output import line
+    from vf_eval_pipeline.settings import read_settings
     from vf_eval_pipeline.studio.access import TOKEN_VARIABLE, new_token
     from vf_eval_pipeline.studio.app import create_app
     from vf_eval_pipeline.studio.guard import LOOPBACK
 
     if new_key:
         return _print_key(new_key)
+    read_settings(Path(project or "."))  # The token may be in `.env`.
     supplied = os.environ.get(TOKEN_VARIABLE, "").strip()
     token = supplied or new_token()
     named = f"[{host}]" if ":" in host else host

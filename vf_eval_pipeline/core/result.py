@@ -49,7 +49,7 @@ class Result(msgspec.Struct, kw_only=True, repr_omit_defaults=True, gc=False):
             retrieved_context=wire.get("retrievedContext"),
             citations=wire.get("citations"),
             completed=wire.get("completed"),
-            error=dumps(error) if isinstance(error := wire.get("error"), dict) else error,
+            error=dumps(error) if isinstance(error := wire.get("error") or None, dict) else error,
             duration_ms=wire.get("durationMs"),
             tool_call_id=wire.get("toolCallId"),
         )
