@@ -2,13 +2,15 @@
 
 from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.cli.output import Cell, line, table
+from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import ExportResult, Receipt, Report
 from vf_eval_pipeline.core.summary import MetricSummary
 from vf_eval_pipeline.core.text import count, preview
 from vf_eval_pipeline.reports import changes, facts
+from vf_eval_pipeline.reports.failures import Failures
 
 _FAILURES_SHOWN = 10
-STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold red"}
+STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold red", "undecided": "bold yellow"}
 
 
 def show_report(report: Report) -> None:
@@ -51,7 +53,8 @@ def show_comparison(comparison: Comparison) -> None:
 
 
 def show_verdict(report: Report) -> None:
-    status, problems = report.status, report.problems
+    status = facts.state(report)
+    problems = report.problems if report.decided else [facts.UNDECIDED]
     if report.comparison:
         line()
         show_comparison(report.comparison)
@@ -60,6 +63,8 @@ def show_verdict(report: Report) -> None:
     for problem in problems:
         if not problem.endswith(f"{count(report.summary.records, 'record')} failed."):
             line(f"  {problem}")
+    if caveat := facts.caveat(report):
+        line((f"  {caveat}", "yellow"))
 
 
 def _metric(row: MetricSummary) -> list[Cell]:
@@ -74,13 +79,19 @@ def _metric(row: MetricSummary) -> list[Cell]:
 
 
 def _failures(report: Report) -> None:
+    failures = Failures.of(report, _FAILURES_SHOWN)
     repeated = report.summary.records > report.summary.flakes.examples
-    rows: list[list[Cell]] = []
-    for record in report.failed_records(_FAILURES_SHOWN):
-        failures = record.failures[:1] if record.errored else record.failures[:3]
-        whys = [preview(f"{f.name}: {f.explanation or 'failed'}".removeprefix("record.error: "), 300) for f in failures]
+
+    def row(record: Record) -> list[Cell]:
+        missed = record.failures[:1] if record.errored else record.failures[:3]
+        whys = [preview(f"{f.name}: {f.explanation or 'failed'}".removeprefix("record.error: "), 300) for f in missed]
         name = preview(f"{record.example_id} #{record.repetition}" if repeated else record.example_id, 40)
-        rows.append([(name, "red"), "\n".join(whys), (preview(record.text, 70), "dim")])
-    table(("Failed", "Why", "Output"), rows)
-    if (more := report.summary.failed - len(rows)) > 0:
-        line((f"  and {more:,} more, in results.jsonl", "dim"))
+        before = [(preview(failures.output_before(record), 70), "dim")] if record.example_id in failures.before else []
+        return [(name, "red"), "\n".join(whys), (preview(record.text, 70), "dim"), *before]
+
+    table(("New failure", "Why", "Output", *["Passed before with"] * bool(failures.before)), map(row, failures.new))
+    if failures.new and failures.others:
+        line()
+    table(("Also failed" if failures.new else "Failed", "Why", "Output"), map(row, failures.others))
+    if failures.more:
+        line((f"  and {failures.more:,} more, in results.jsonl", "dim"))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _COLUMNS = [
     *("run_id", "eval_id", "model", "status", "started_at", "records", "passed", "failed", "errors", "pass_rate"),
     *("p95_ms", "total_tokens", "cost_usd", "git_sha", "git_branch", "git_dirty", "origin", "filtered", "assembled"),
-    *("role", "variant", "suite_id", "parent_run_id", "counts"),
+    *("role", "variant", "suite_id", "parent_run_id", "counts", "decided"),
 ]
 
 
@@ -29,17 +29,16 @@ def command(name: str | None, limit: int, project: str | None, as_json: bool) ->
     from vf_eval_pipeline.store.index import all_runs
 
     store = Project(project).store()
-    pending, runs = list(store.catalog.all_pending()), all_runs(store.files).select(_COLUMNS).to_pylist()
-    summarized = {run["run_id"] for run in runs}
-    pending = [run for run in pending if not (run.run_id in summarized or run.continued_as)]
-    pending = [run for run in pending if run.role not in ("partial", "follow-up")]
+    pending, runs = list(store.catalog.resumable()), all_runs(store.files).select([*_COLUMNS, "run"]).to_pylist()
+    decided = {run["run_id"] for run in runs if run["decided"] is not False}
+    pending = [run for run in pending if run.run_id not in decided]
     if name:
         eval_id = stored_eval(name, {*(run["eval_id"] for run in runs), *(run.eval_id for run in pending)})
         runs = [run for run in runs if run["eval_id"] == eval_id]
         pending = [run for run in pending if run.eval_id == eval_id]
     if as_json:
         unfinished = [{"runId": r.run_id, "evalId": r.eval_id, "startedAt": r.started_at} for r in pending]
-        listed = [{_camel(column): value for column, value in run.items()} for run in runs[:limit]]
+        listed = [{_camel(column): run[column] for column in _COLUMNS} for run in runs[:limit]]
         print_data({"runs": listed, "total": len(runs), "unfinished": unfinished})
         return
     if not (runs or pending):
@@ -70,21 +69,20 @@ def _camel(name: str) -> str:
 
 
 def _cells(run: dict[str, Any]) -> "dict[str, Cell]":
-    from vf_eval_pipeline.cli.results import STYLES
-    from vf_eval_pipeline.core.text import count, duration, percent
-    from vf_eval_pipeline.reports.facts import money
+    import msgspec
 
-    notes = [
-        run["errors"] and count(run["errors"], "error"),
-        run["filtered"] and "filtered",
-        run["role"] != "main" and run["role"],
-        "assembled" if run["assembled"] else run["origin"] == "reuse" and "reuse",
-    ]
+    from vf_eval_pipeline.cli.results import STYLES
+    from vf_eval_pipeline.core.run import Run
+    from vf_eval_pipeline.core.text import count, duration, percent
+    from vf_eval_pipeline.reports.facts import kinds, money
+
+    status = "undecided" if run["decided"] is False else run["status"]
+    notes = [run["errors"] and count(run["errors"], "error"), *kinds(msgspec.json.decode(run["run"], type=Run))]
     return {
         "Run": run["run_id"],
         "Eval": run["eval_id"].removeprefix("eval:"),
         "Model": run["model"] or "",
-        "Status": (run["status"], STYLES.get(run["status"], "")),
+        "Status": "" if run["role"] == "follow-up" else (status, STYLES[status]),
         "Passed": f"{run['passed']:,}/{run['records']:,}",
         "Rate": percent(run["pass_rate"]),
         "p95": "" if run["p95_ms"] is None else duration(run["p95_ms"]),

@@ -67,12 +67,15 @@ def _show_example(report: "Report", records: "list[Record]") -> None:
     from vf_eval_pipeline.cli.results import STYLES
     from vf_eval_pipeline.core.text import duration
     from vf_eval_pipeline.reports.facts import spending
+    from vf_eval_pipeline.reports.failures import passed_before
 
     first = records[0]
     line((first.example_id, "bold"), (f"  {report.eval_id}  {report.run_id}", "dim"))
     reference = [("Reference", _value(first.reference))] if first.has_reference else []
     metadata = [("Metadata", _value(first.metadata))] if first.metadata else []
-    _labelled([("Input", _value(first.input)), *reference, *metadata])
+    before = passed_before(report, {first.example_id} & set(report.new_failures)).values()
+    earlier = [("Passed before with", _value(record.text)) for record in before]
+    _labelled([("Input", _value(first.input)), *reference, *metadata, *earlier])
     for record in records:
         status = "error" if record.errored else "passed" if record.passed else "failed"
         which = f"repetition {record.repetition}" if len(records) > 1 else ""

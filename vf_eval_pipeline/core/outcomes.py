@@ -1,6 +1,6 @@
 """Pass counts per example: all that comparing two runs needs of their records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from typing import Protocol
 
@@ -37,6 +37,8 @@ class RecordSource(Protocol):
 
     def batches(self, *, failed_only: bool = False) -> Iterator[list[Record]]: ...
 
+    def records_of(self, example_ids: Container[str]) -> Iterator[Record]: ...
+
     def outcomes(self) -> Iterator[Outcome]: ...
 
     def results(self) -> Iterator[tuple[str, str, list[MetricResult]]]:
@@ -58,6 +60,9 @@ class RecordsInMemory:
 
     def batches(self, *, failed_only: bool = False) -> Iterator[list[Record]]:
         yield [record for record in self._records if not (failed_only and record.passed)]
+
+    def records_of(self, example_ids: Container[str]) -> Iterator[Record]:
+        return (record for record in self._records if record.example_id in example_ids)
 
     def outcomes(self) -> Iterator[Outcome]:
         return outcomes_of((r.example_id, content, r.passed, was_error(r)) for r, content in self._by_example)

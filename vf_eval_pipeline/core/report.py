@@ -78,6 +78,7 @@ class Report:
     run: Run | None = None  # Only a report from the store has one.
     verdict: Verdict | None = None  # Another tool's report has none, so its gates decide.
     read_comparison: Callable[[], Any] | None = None
+    find_baseline: Callable[[str], "Report | None"] = lambda run_id: None
     records: LazyList[Record] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -169,6 +170,11 @@ class Report:
         return self.read_comparison() if self.read_comparison else None
 
     @property
+    def decided(self) -> bool:
+        """False while the run has been held only against its gates, and is yet to be compared."""
+        return self.verdict is None or self.verdict.decided
+
+    @property
     def passed(self) -> bool:
         """True exactly when the same command exits with 0."""
         return not self.problems
@@ -181,18 +187,35 @@ class Report:
         """
         __tracebackhide__ = True
         if self.problems:
-            new = set(self.comparison.new_failed_examples) if self.comparison else set()
-            failed = (record for record in self.failed_records() if not new or record.example_id in new)
-            lines = [f"  {r.id}: {preview(r.reason or '', 200)} Output: {quoted(r.text)}" for r in islice(failed, 5)]
+            new = set(self.new_failures)
+            failed = (record for record in self.failed_records(5) if not new or record.example_id in new)
+            lines = [f"  {r.id}: {preview(r.reason or '', 200)} Output: {quoted(r.text)}" for r in failed]
             raise AssertionError("\n".join([f"{self.eval_id} failed ({self.run_id}).", *self.problems, *lines]))
 
     @property
     def status(self) -> Status:
         return "passed" if self.passed else "failed"
 
+    @property
+    def new_failures(self) -> list[str]:
+        """The ids of the examples that fail here and did not in the baseline."""
+        return list(self.comparison.new_failed_examples) if self.comparison else []
+
     def failed_records(self, limit: int | None = None) -> Iterator[Record]:
-        batches = self.source.batches(failed_only=True) if self.summary.failed else ()
-        return islice(chain.from_iterable(batches), limit)
+        """New failures come first, and one record of each of them before their further repetitions."""
+        return islice(self._failed(limit), limit) if self.summary.failed else iter(())
+
+    def _failed(self, limit: int | None) -> Iterator[Record]:
+        new, seen, again = set(self.new_failures[:limit]), set[str](), list[Record]()
+        for record in self.source.records_of(new) if new else ():
+            if not (record.passed or record.example_id in seen):
+                seen.add(record.example_id)
+                yield record
+            elif not record.passed and len(again) != limit:
+                again.append(record)
+        yield from again
+        failed = chain.from_iterable(self.source.batches(failed_only=True))
+        yield from (record for record in failed if record.example_id not in new)
 
     def outcomes(self) -> Iterator[Outcome]:
         return self.source.outcomes()

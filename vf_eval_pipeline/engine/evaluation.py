@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of
@@ -165,6 +166,7 @@ class Evaluation:
             return
         self.progress.stage = "Comparing"
         report.comparison, name = await self._gate.compare(report, self.plan, self._follow_up)
+        report.find_baseline = partial(self._gate.find_baseline, report.eval_id)
         excused = request.fail_on == "regression" and report.comparison is not None
         problems = report.under_floor + report.unmeasured if excused else report.gate_problems
         if report.comparison and report.comparison.fails:

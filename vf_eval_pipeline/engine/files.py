@@ -55,7 +55,7 @@ class ReportFiles:
             write_json(summary, summary_file_document(report, comparison.to_wire() if comparison else None))
             sections = [changes.section(comparison)] if comparison else []
             write_text(text, markdown.render(report, *sections))
-            write_report_html(page, report, comparison, report.problems)
+            write_report_html(page, report)
             if not self._has_results:
                 write_results(results, report)
                 self._has_results = True

@@ -64,6 +64,11 @@ class Gate:
         own = self._named is None and self._rule == "adaptive"
         return comparison, store.comparisons.add("auto" if own else "baseline", report, baseline, comparison.to_wire())
 
+    def find_baseline(self, eval_id: str, run_id: str) -> Report | None:
+        """A run that a comparison names. One that was read from a file need not be in the store."""
+        named = self._named
+        return named if named and named.run_id == run_id else self._store.catalog.summarized(eval_id, run_id)
+
     async def _confirm(self, plan: Plan, examples: list[str], measure: Measure) -> Report:
         parent, catalog = plan.run, self._store.catalog
         run = structs.replace(parent, run_id=f"{parent.run_id}_follow-up", role="follow-up", origin="confirmation")

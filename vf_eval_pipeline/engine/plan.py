@@ -330,8 +330,7 @@ def _settings_of(run: Run) -> Request:
 def unfinished(store: Store, name: str, eval_id: str | None = None) -> Run:
     """The run that `--resume NAME` means."""
     if name == LATEST:
-        runs = (run for run in store.catalog.all_pending(eval_id) if run.role not in ("partial", "follow-up"))
-        if run := next((run for run in runs if not run.continued_as), None):
+        if run := next(store.catalog.resumable(eval_id), None):
             return run
         raise NotFoundError(f"There is no unfinished run{f' of {eval_id}' if eval_id else ''} to resume.")
     run = stored_run(store, name, eval_id)

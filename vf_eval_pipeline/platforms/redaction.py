@@ -1,6 +1,6 @@
 """What may leave. A redacted report is built from the fields named here, so a new field stays behind by default."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -190,6 +190,9 @@ class _RedactedRecords:
 
     def batches(self, *, failed_only: bool = False) -> Iterator[list[Record]]:
         return (list(map(self._redacted, batch)) for batch in self._source.batches(failed_only=failed_only))
+
+    def records_of(self, example_ids: Container[str]) -> Iterator[Record]:
+        return map(self._redacted, self._source.records_of(example_ids))
 
     def outcomes(self) -> Iterator[Outcome]:
         # A short example can be guessed from its hash.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.summary import Agreement, MetricSummary, Summary
 from vf_eval_pipeline.core.text import count, duration, epoch_ms, percent
 from vf_eval_pipeline.core.usage import Usage
@@ -27,6 +28,45 @@ class Table(NamedTuple):
 def headline(summary: Summary) -> str:
     errors = f", {count(summary.errors, 'error')}" if summary.errors else ""
     return f"{summary.passed:,} of {count(summary.records, 'record')} passed ({percent(summary.pass_rate)}){errors}"
+
+
+def state(report: Report) -> str:
+    """The stored status; or "undecided" for a run that is summarized, and still awaits its comparison."""
+    return report.status if report.decided else "undecided"
+
+
+UNDECIDED = "It has not been compared with its baseline yet, so it has no verdict."
+_ROLES = {
+    "candidate": ("candidate", "This run is one side of a comparison"),
+    "follow-up": ("follow-up", "These are further calls for another run's verdict"),
+    "rescore": ("re-scored", "These are another run's outputs, scored again"),
+    "partial": ("partial", "This run has only some partitions"),
+}
+
+
+def kinds(run: Run) -> list[str]:
+    """Words for all that sets a run apart from a plain run of its eval."""
+    words = [
+        run.role in _ROLES and _ROLES[run.role][0],
+        run.filtered and run.role != "follow-up" and "filtered",
+        run.variant and run.role == "main" and "variant",
+        "assembled" if run.assembled else run.origin == "reuse" and "reused",
+    ]
+    return [word for word in words if isinstance(word, str)]
+
+
+def caveat(report: Report) -> str:
+    """Why the run must not be taken for the state of its eval. Empty if it may be."""
+    run = report.run
+    if run is None or (run.counts and not run.variant):
+        return ""
+    if run.role in _ROLES:
+        what = _ROLES[run.role][1]
+    elif run.filtered:
+        what = f"This run has {report.summary.flakes.examples:,} of {count(run.dataset.examples, 'example')}"
+    else:
+        what = f"This run tries {run.variant}, which has a history of its own"
+    return f"{what}. It does not speak for the eval."
 
 
 def metric_rate(row: MetricSummary) -> str:

@@ -1,15 +1,15 @@
 """`report.html`: one file that works offline, runs no script, and stays small however large the run is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
 
-from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.reports.failures import Failures
 from vf_eval_pipeline.reports.output import write_text
 from vf_eval_pipeline.reports.templating import TEMPLATES, environment
 
@@ -24,27 +24,37 @@ def _jinja() -> Environment:
     return jinja
 
 
-def write_report_html(path: Path, report: Report, baseline: Comparison | None, problems: Sequence[str]) -> None:
-    page = _jinja().get_template("report.html")
-    failures = list(_failures(report))
-    write_text(path, page.render(report=report, baseline=baseline, problems=problems, failures=failures))
+def _write(path: Path, template: str, **values: Any) -> None:
+    write_text(path, _jinja().get_template(template).render(values))
+
+
+def write_report_html(path: Path, report: Report) -> None:
+    _write(path, "report.html", report=report, failures=_failures(report))
+
+
+def write_suite_html(path: Path, document: Wire, entries: Sequence[tuple[Any, str | None]]) -> None:
+    """Each entry of the suite comes with the address of its own page, if it has one."""
+    _write(path, "suite.html", suite=document, entries=entries)
 
 
 def write_comparison_html(path: Path, comparison_wire: Wire, reports: Sequence[Report]) -> None:
     """A comparison of models, with the report of each."""
     by_id = {report.run_id: report for report in reports}
     models = [(model, by_id[model["runId"]]) for model in comparison_wire["models"]]
-    failures = [list(_failures(report, 1 / len(models))) for _, report in models]
-    page = _jinja().get_template("comparison.html")
-    write_text(path, page.render(comparison=comparison_wire, models=models, failures=failures))
+    failures = [_failures(report, 1 / len(models)) for _, report in models]
+    _write(path, "comparison.html", comparison=comparison_wire, models=models, failures=failures)
 
 
-def _failures(report: Report, share: float = 1) -> Iterator[str]:
-    """The first failed records as markup, until they fill their `share` of the file."""
-    room = _FAILURE_CHARACTERS * share
-    for number, record in enumerate(report.failed_records(max(1, int(_FAILURES_SHOWN * share)))):
-        macros: Any = _jinja().get_template("record.html").module
-        markup = macros.failure(record, report.summary.records > report.summary.flakes.examples, number < 3)
-        yield markup
+def _failures(report: Report, share: float = 1) -> list[tuple[bool, str]]:
+    """The first failed records, until they fill their `share` of the file: whether each is new, and its markup."""
+    failures, room = Failures.of(report, max(1, int(_FAILURES_SHOWN * share))), _FAILURE_CHARACTERS * share
+    macros: Any = _jinja().get_template("record.html").module
+    repeated, shown = report.summary.records > report.summary.flakes.examples, []
+    for number, record in enumerate(failures.new + failures.others):
+        is_new = number < len(failures.new)
+        is_open = number < 3 and (is_new or not failures.new)
+        markup = macros.failure(record, repeated, is_open, failures.before.get(record.example_id))
+        shown.append((is_new, markup))
         if (room := room - len(markup)) <= 0:
-            return
+            break
+    return shown

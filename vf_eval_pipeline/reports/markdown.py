@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
+from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import count, preview
 from vf_eval_pipeline.reports import facts
+from vf_eval_pipeline.reports.failures import Failures
 
 _FAILURES_SHOWN = 20
+_MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔"}
 _MARKUP = re.compile(r"[\\`*\[\]|~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
@@ -33,19 +36,22 @@ def document(*blocks: str) -> str:
 
 def render(report: Report, *sections: str) -> str:
     """`sections` go under the verdict."""
-    summary, problems = report.summary, report.problems
+    summary, problems, failures = report.summary, report.problems, Failures.of(report, _FAILURES_SHOWN)
     metrics = [
         (row.title, row.severity, facts.metric_count(row), facts.metric_rate(row), facts.metric_note(row))
         for row in summary.metrics
     ]
     return document(
-        f"# {'❌' if problems else '✅'} {text(report.eval_id)} {'failed' if problems else 'passed'}",
+        f"# {_MARKS[facts.state(report)]} {text(report.eval_id)} {facts.state(report)}",
         f"**{facts.headline(summary)}**",
+        text(facts.caveat(report), 400),
         "\n".join(f"- {text(problem, 400)}" for problem in problems),
         *sections,
+        _failures("New failures", failures.new, failures),
         table(("Metric", "Severity", "Passed", "Rate", "Note"), metrics, numeric=(2, 3)),
         *(table(*rows) for rows in facts.slice_tables(summary)),
-        _failures(report),
+        _failures("Other failures" if failures.new else "Failures", failures.others, failures),
+        f"{count(failures.more, 'more failed record')} in `results.jsonl`." if failures.more else "",
         "## Run",
         "\n".join(
             f"- **{label}:** {text(value)}" for label, value in [*facts.details(report), *facts.identity(report)]
@@ -53,11 +59,14 @@ def render(report: Report, *sections: str) -> str:
     )
 
 
-def _failures(report: Report) -> str:
-    rows = [
-        (record.id, record.reason, record.text, "" if record.reference is UNSET else text_of(record.reference))
-        for record in report.failed_records(_FAILURES_SHOWN)
-    ]
-    more = report.summary.failed - len(rows)
-    rest = f"\n\n{count(more, 'more failed record')} in `results.jsonl`." if more > 0 else ""
-    return f"## Failures\n\n{table(('Record', 'Why', 'Output', 'Reference'), rows)}{rest}" if rows else ""
+def _failures(title: str, records: list[Record], failures: Failures) -> str:
+    columns: dict[str, list[str | None]] = {
+        "Record": [record.id for record in records],
+        "Why": [record.reason for record in records],
+        "Output": [record.text for record in records],
+        "Passed before with": list(map(failures.output_before, records)),
+        "Reference": ["" if record.reference is UNSET else text_of(record.reference) for record in records],
+    }
+    if not any(columns["Passed before with"]):
+        del columns["Passed before with"]
+    return f"## {title}\n\n{table(list(columns), zip(*columns.values(), strict=True))}" if records else ""

@@ -1,14 +1,17 @@
 """The files of a run of all evals."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from vf_eval_pipeline.core.jsonio import Wire, encode_lines
 from vf_eval_pipeline.core.report import SCHEMA_VERSION, Report
 from vf_eval_pipeline.reports import facts, markdown
+from vf_eval_pipeline.reports.html import write_suite_html
 from vf_eval_pipeline.reports.junit import Case, Suite, write_junit
 from vf_eval_pipeline.reports.output import output_file, write_text
 from vf_eval_pipeline.reports.wire import short_summary, write_json
@@ -64,22 +67,32 @@ def write_suite(folder: Path, document: Wire, entries: Sequence[SuiteEntry], jun
         "summary": folder / "summary.json",
         "results": folder / "results.jsonl",
         "reportMarkdown": folder / "report.md",
+        "reportHtml": folder / "report.html",
     }
     write_json(files["summary"], document)
     with output_file(files["results"]) as file:
         file.write(encode_lines(document["results"]))
+    rows = [(e.eval_id, e.status, e.outcome, " ".join(e.problems) if e.report else "") for e in entries]
     write_text(
         files["reportMarkdown"],
         markdown.document(
             f"# {'❌' if document['failed'] else '✅'} {document['passed']} of {len(entries)} evals passed",
-            markdown.table(("Eval", "Status", "Result"), [(e.eval_id, e.status, e.outcome) for e in entries]),
+            markdown.table(("Eval", "Status", "Result", "Why"), rows),
             f"Run {markdown.text(document['runId'])}. Each eval's own report is in its folder.",
         ),
     )
+    worst_first = sorted(entries, key=lambda entry: entry.status == "passed")
+    write_suite_html(files["reportHtml"], document, [(entry, _page(entry, folder)) for entry in worst_first])
     if junit:
         write_junit(junit, [_junit_suite(entries)])
         files["junit"] = junit
     return {"directory": str(folder), **{name: str(path) for name, path in files.items()}}
+
+
+def _page(entry: SuiteEntry, folder: Path) -> str | None:
+    """A relative address, so that the folder can be moved."""
+    page = entry.artifacts.get("reportHtml")
+    return page and quote(Path(os.path.relpath(page, folder)).as_posix())
 
 
 def _junit_suite(entries: Sequence[SuiteEntry]) -> Suite:

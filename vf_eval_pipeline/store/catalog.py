@@ -47,6 +47,11 @@ class Catalog:
             if run and eval_id in (None, run.eval_id):
                 yield run
 
+    def resumable(self, eval_id: str | None = None) -> Iterator[Run]:
+        """The pending runs that are continued by their own id, newest first."""
+        runs = self.all_pending(eval_id)
+        return (run for run in runs if run.role not in ("partial", "follow-up") and not run.continued_as)
+
     def save(self, report: Report) -> None:
         """Stores the run's summary, with its verdict as it stands."""
         assert report.run is not None
@@ -125,6 +130,7 @@ class Catalog:
             report.gate_problems if problems is None else problems, comparison, decided is not False
         )
         report.read_comparison = comparison and partial(Comparisons(self._files).get, run.run_id, comparison)
+        report.find_baseline = partial(self.summarized, run.eval_id)
         return report
 
 

@@ -1,6 +1,6 @@
 """The `comparisons` table. Each row is a file, which a later comparison of the same kind and runs replaces."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -50,6 +50,11 @@ class Comparisons:
         name = kind if kind == "auto" else f"{kind}-{safe_name(baseline.run_id)}"
         write_rows(self._files, f"{COMPARISONS.name}/{current.run_id}/{name}.parquet", COMPARISONS, [row])
         return name
+
+    def brief(self, run_id: str, name: str) -> dict[str, Any]:
+        """A comparison's `verdict` and its number of `new_failures`, without reading its lists. Empty if it is gone."""
+        path = f"{COMPARISONS.name}/{run_id}/{name}.parquet"
+        return self._files.table(path, ["verdict", "new_failures"]).to_pylist()[0] if self._files.exists(path) else {}
 
     def get(self, run_id: str, name: str = "auto") -> Comparison | None:
         path = f"{COMPARISONS.name}/{run_id}/{name}.parquet"

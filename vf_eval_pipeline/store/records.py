@@ -2,9 +2,9 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from itertools import groupby, zip_longest
+from itertools import chain, groupby, zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -203,6 +203,9 @@ class RunRows:
         wanted = ExampleSet.of((at for at, passed in rows if not (failed_only and passed)), self.run.dataset.examples)
         for batch in self.scored(wanted):
             yield [record for record in batch if not record.passed] if failed_only else batch
+
+    def records_of(self, example_ids: Container[str]) -> Iterator[Record]:
+        return chain.from_iterable(self.scored(ExampleSet(map(example_ids.__contains__, self.examples.ids()))))
 
     def outcomes(self) -> Iterator[Outcome]:
         cases, rows = self._case_hashes(), in_order(self.files, self._verdict_paths(), _Passed)
