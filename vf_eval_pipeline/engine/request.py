@@ -64,7 +64,7 @@ class Request:
     )
     # What is kept.
     resume: str | None = _option(
-        'Continue an unfinished run, or the "latest", as it was asked for.', "[RUN]", _NOT_HTTP, bare=LATEST, calls=True
+        'Continue an unfinished run, or the "latest", as it was asked for.', "[RUN]", bare=LATEST, calls=True
     )
     reuse: str | None = _option(
         "Call only for this run's errors, and new or changed examples.", "RUN", one_eval=True, calls=True

@@ -77,7 +77,7 @@ def create_eval(body: CreateEval, workspace: WorkspaceDep, caller: CallerDep, br
 
 @_route("POST", f"{_EVAL}/runs", RUN, EvalRun, 202)
 def start_run(eval_id: EvalId, workspace: WorkspaceDep, runs: RunsDep, body: StartRun | None = None) -> Response:
-    """Starts a run of the eval as the working tree has it, and answers at once."""
+    """Starts a run of the eval as the working tree has it, or with `resume` continues one, and answers at once."""
     run = runs.start(Evals(workspace).get(eval_id).eval_id, body.model_dump(exclude_defaults=True) if body else {})
     return _json(run, 202, _address(workspace.reference, "runs", run["run_id"]))
 

@@ -1,67 +1,150 @@
-"""What the pages ask of the `runs` table."""
+"""What the pages ask about many runs. A run's state is the stored one, and only runs that count make a history."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Literal
 
-from vf_eval_pipeline.core.report import Report
+import msgspec
+
+from vf_eval_pipeline.core.jsonio import dumps
+from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.pages.paging import Page, Row, limit
+from vf_eval_pipeline.studio.pages.records import among, ask
 
-TREND_RUNS = 60
-_SPARK_RUNS = 30
+Status = Literal["", "passed", "failed", "unfinished"]
+
+_TREND_RUNS, _SPARK_RUNS, _STRIP_RUNS = 60, 30, 12
+_STRIP_RECORDS = 1_000_000  # Strips read no further run once they have read this many records.
 _NEWEST = "ORDER BY started_at DESC, run_id DESC"
+# A follow-up has none: the verdict is its parent's.
+_STATE = "CASE WHEN role = 'follow-up' THEN NULL WHEN NOT decided THEN 'undecided' ELSE status END"
+_METRICS = dumps(
+    [
+        {
+            **dict.fromkeys(("key", "name", "label"), "TEXT"),
+            **dict.fromkeys(("meanScore", "passRate", "errors"), "DOUBLE"),
+        }
+    ]
+)
+# Summarized runs, and those that have begun. The second kind has few of the columns.
+_ALL_RUNS = f"""(
+    SELECT * EXCLUDE (provenance, summary), {_STATE} AS state FROM runs
+    UNION ALL BY NAME
+    SELECT run, run ->> 'runId' AS run_id, run ->> 'evalId' AS eval_id, run ->> 'name' AS name,
+           (run ->> 'startedAt')::TIMESTAMPTZ AS started_at, 'unfinished' AS state
+    FROM unnest($pending::TEXT[]) AS pending(run) WHERE (run ->> 'runId') NOT IN (SELECT run_id FROM runs)
+)"""
+
+
+def _fetch(store: Store, query: str, **parameters: object) -> list[Row]:
+    """With each row's `run` decoded."""
+    if "$pending" in query:
+        parameters["pending"] = list(map(dumps, store.catalog.resumable()))
+    return [row | {"run": msgspec.json.decode(row["run"], type=Run)} for row in store.fetch(query, parameters)]
+
+
+def _with_verdicts(store: Store, rows: list[Row]) -> list[Row]:
+    """Adds `compared`: what the comparison behind the run's verdict came to, if there was one."""
+    for row in rows:
+        row["compared"] = row["comparison"] and store.comparisons.brief(row["run_id"], row["comparison"])
+    return rows
 
 
 def overview(store: Store) -> dict[str, Row]:
-    """Each eval's latest run, with the trend of that run's model and the number of its runs."""
-    rows = store.fetch(
+    """For each eval, the run that speaks for it if there is one, and else its newest.
+
+    `speaks` tells which it is, and `unfinished` is the id of a later run that has no verdict.
+    """
+    rows = _fetch(
+        store,
         f"""
-        SELECT l.eval_id, l.name, l.target, l.model, l.run_id, l.status, l.started_at, l.pass_rate, l.filtered,
-               (SELECT count(*) FROM runs r WHERE r.eval_id = l.eval_id) AS runs,
-               (SELECT list({{pass_rate: pass_rate, pass_rate_low: NULL, pass_rate_high: NULL}} {_NEWEST})
-                FROM trend t WHERE t.eval_id = l.eval_id AND t.model IS NOT DISTINCT FROM l.model
-               )[:{_SPARK_RUNS}] AS recent
-        FROM latest_runs l
-        """
+        SELECT eval_id, name, run, run_id, state, started_at, pass_rate, comparison,
+               counts IS TRUE AND variant IS NULL AND state <> 'undecided' AS speaks, count(*) OVER evals AS runs,
+               (list({{pass_rate: pass_rate}} {_NEWEST}) FILTER (speaks) OVER evals)[:{_SPARK_RUNS}] AS recent,
+               nullif(greatest(run_id, max(run_id) FILTER (state IN ('unfinished', 'undecided')) OVER evals), run_id)
+                   AS unfinished
+        FROM {_ALL_RUNS} WINDOW evals AS (PARTITION BY eval_id)
+        QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY speaks DESC, started_at DESC, run_id DESC) = 1
+        """,
     )
-    return {row["eval_id"]: row for row in rows}
+    return {row["eval_id"]: row for row in _with_verdicts(store, rows)}
 
 
 def trends(store: Store, eval_id: str) -> dict[str | None, list[Row]]:
-    """The last runs on each model, oldest first. The model that ran last comes first."""
+    """The last runs of each variant, oldest first. The eval's own come first, and then the variant that ran last."""
     rows = store.fetch(
         f"""
-        SELECT model, run_id, started_at, status, pass_rate, pass_rate_low, pass_rate_high, dataset_changed
-        FROM trend WHERE eval_id = ? QUALIFY row_number() OVER (PARTITION BY model {_NEWEST}) <= {TREND_RUNS} {_NEWEST}
+        SELECT * EXCLUDE (summary), coalesce(from_json(summary -> 'metrics', '{_METRICS}'), []) AS metrics FROM (
+            SELECT variant, run_id, started_at, {_STATE} AS state, summary, COLUMNS('pass_rate|cost_usd'),
+                   dataset_hash <> lead(dataset_hash) OVER history AS dataset_changed
+            FROM runs WHERE eval_id = ? AND counts WINDOW history AS (PARTITION BY variant {_NEWEST})
+            QUALIFY row_number() OVER history <= {_TREND_RUNS})
+        ORDER BY variant IS NOT NULL, started_at DESC, run_id DESC
         """,
         [eval_id],
     )
-    by_model: dict[str | None, list[Row]] = {}
+    by_variant: dict[str | None, list[Row]] = {}
     for row in rows:
-        by_model.setdefault(row["model"], []).insert(0, row)
-    return by_model
+        by_variant.setdefault(row["variant"], []).insert(0, row)
+    return by_variant
 
 
-def runs(store: Store, number: int, eval_id: str = "", status: str = "") -> Page:
-    """Newest first."""
-    rows = store.fetch(
+def runs(store: Store, number: int, eval_id: str = "", status: Status = "") -> Page:
+    """Newest first, with those that are unfinished."""
+    rows = _fetch(
+        store,
         f"""
-        SELECT r.* EXCLUDE (provenance, summary, run), t.pass_rate_change, t.previous_run_id, count(*) OVER () AS total
-        FROM runs r LEFT JOIN trend t USING (run_id)
-        WHERE $eval IN ('', r.eval_id) AND $status IN ('', r.status)
+        SELECT r.*, t.pass_rate_change, t.previous_run_id, count(*) OVER () AS total
+        FROM {_ALL_RUNS} r LEFT JOIN trend t USING (run_id)
+        WHERE $eval IN ('', r.eval_id) AND $status IN ('', replace(state, 'undecided', 'unfinished'))
         ORDER BY r.started_at DESC, r.run_id DESC {limit(number)}
         """,
-        {"eval": eval_id, "status": status},
+        eval=eval_id,
+        status=status,
     )
-    return Page(rows, rows[0]["total"] if rows else 0, number)
+    return Page(_with_verdicts(store, rows), rows[0]["total"] if rows else 0, number)
 
 
-def previous(store: Store, report: Report) -> Any:
-    """The id of the run that this one is best compared with: the last unfiltered one before it, on its model."""
-    rows = store.fetch(
+def relatives(store: Store, run: Run) -> tuple[list[Row], list[Row]]:
+    """The last runs before this one that count for its variant, newest first; and the runs that belong to it."""
+    rows = _fetch(
+        store,
         f"""
-        SELECT run_id FROM trend WHERE eval_id = ? AND model IS NOT DISTINCT FROM ?
-        AND (started_at, run_id) < (?::TIMESTAMPTZ, ?) {_NEWEST} LIMIT 1
+        SELECT run, run_id, started_at, records, passed, parent_run_id IS NOT DISTINCT FROM $id AS belongs FROM runs
+        WHERE eval_id = $eval AND (belongs OR counts AND variant IS NOT DISTINCT FROM $variant
+                                   AND (started_at, run_id) < ($started::TIMESTAMPTZ, $id))
+        QUALIFY row_number() OVER (PARTITION BY belongs {_NEWEST}) < {_STRIP_RUNS} {_NEWEST}
         """,
-        [report.eval_id, report.model, report.started_at, report.run_id],
+        id=run.run_id,
+        eval=run.eval_id,
+        variant=run.variant,
+        started=run.started_at,
     )
-    return rows[0]["run_id"] if rows else None
+    return [row for row in rows if not row["belongs"]], [row for row in rows if row["belongs"]]
+
+
+def strips(store: Store, run: Run, earlier: list[Row], example_ids: Collection[str]) -> dict[str, list[Row]]:
+    """How each example did in the `earlier` runs and in this one, oldest first.
+
+    A run in which it had another input or reference is `edited`. One that did not have it has no `records`.
+    """
+    read, shown = 0, [run]
+    for row in earlier:
+        if read < _STRIP_RECORDS:
+            read += row["records"]
+            shown.insert(0, row["run"])
+    if not (example_ids and earlier):
+        return {}
+    query = f"""
+        SELECT example_id, run_id, position, count(*) AS records, sum(v.passed::INT) AS passed, case_hash
+        FROM (FROM verdicts WHERE {among("ids")}) v JOIN runs USING (run_id)
+        JOIN (SELECT dataset_hash, position, case_hash FROM examples WHERE {among("ids")})
+        USING (dataset_hash, position) GROUP BY ALL
+    """
+    found = {(row["example_id"], row["run_id"]): row for row in ask(store, shown, query, ids=dumps(list(example_ids)))}
+
+    def cell(name: str, then: Run) -> Row:
+        row = found.get((name, then.run_id), {"records": 0})
+        return row | {"run": then, "edited": row.get("case_hash") != found[name, run.run_id]["case_hash"]}
+
+    return {name: [cell(name, then) for then in shown] for name in example_ids}

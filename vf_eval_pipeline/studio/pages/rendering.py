@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 from vf_eval_pipeline.reports.html_parts import when
 from vf_eval_pipeline.reports.templating import environment
 from vf_eval_pipeline.studio.dependencies import CallerDep, WorkspaceDep
-from vf_eval_pipeline.studio.pages.chart import chart
+from vf_eval_pipeline.studio.pages import chart
 from vf_eval_pipeline.studio.settings import RUN, WRITE
 
 

@@ -1,30 +1,33 @@
 """The pages about evals and their runs: each one's address, and what it shows."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from vf_eval_pipeline.analysis.deltas import Tolerances, metric_deltas
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.reports.failures import passed_before
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.dependencies import RunsDep, StoreDep, WorkspaceDep
 from vf_eval_pipeline.studio.editing.evals import full_id
 from vf_eval_pipeline.studio.pages import differences, history, records
 from vf_eval_pipeline.studio.pages.paging import PageNumber
-from vf_eval_pipeline.studio.pages.rendering import Render
+from vf_eval_pipeline.studio.pages.rendering import Render, link
 from vf_eval_pipeline.targets.resolve import label_of
 
 router = APIRouter()
+
+_NEW_SHOWN, _REPETITIONS_SHOWN = 10, 50
 
 
 @router.get("/")
 def evals(render: Render, workspace: WorkspaceDep, store: StoreDep) -> Response:
     found, latest = workspace.discovery(), history.overview(store)
     rows = [(d.eval_id, d.title, label_of(d), latest.pop(d.eval_id, None)) for d in found.evals]
-    gone = [(eval_id, row["name"], row["target"], row) for eval_id, row in sorted(latest.items())]
+    gone = [(eval_id, row["name"], row["run"].target, row) for eval_id, row in sorted(latest.items())]
     return render("evals", rows=rows, gone=gone, failures=found.failures)
 
 
@@ -33,7 +36,7 @@ def one_eval(eval_id: str, render: Render, workspace: WorkspaceDep, store: Store
     eval_id = full_id(eval_id)
     definition = next((d for d in workspace.discovery().evals if d.eval_id == eval_id), None)
     listed = history.runs(store, page, eval_id)
-    if not (definition or store.catalog.paths(eval_id)):
+    if not (definition or listed.rows or store.catalog.paths(eval_id)):
         raise NotFoundError(f'There is no eval "{eval_id}".')
     return render(
         "eval",
@@ -46,9 +49,7 @@ def one_eval(eval_id: str, render: Render, workspace: WorkspaceDep, store: Store
 
 
 @router.get("/runs")
-def all_runs(
-    render: Render, store: StoreDep, page: PageNumber = 1, status: Literal["", "passed", "failed"] = ""
-) -> Response:
+def all_runs(render: Render, store: StoreDep, page: PageNumber = 1, status: history.Status = "") -> Response:
     return render("runs", page=history.runs(store, page, status=status), status=status)
 
 
@@ -65,22 +66,52 @@ def one_run(
     try:
         report, run = _stored(store, run_id)
     except NotFoundError:
-        return render("waiting", run=runs.get(run_id))
+        job = runs.get(run_id)
+        if job["run_id"] != run_id:
+            return RedirectResponse(link("runs", job["run_id"]))
+        return render("waiting", job=job, run=store.catalog.pending(run_id))
+    new, (earlier, children) = report.new_failures, history.relatives(store, run)
+    page = records.find(store, run, search, new)
+    newest = records.find(store, run, records.Search(show="new"), new[:_NEW_SHOWN]).rows if new else []
     return render(
         "run",
         report=report,
+        job=None if report.decided else runs.get(run.run_id),
+        run=store.catalog.pending(run.run_id),
         search=search,
-        page=records.find(store, run, search),
-        previous=history.previous(store, report),
-        comparison=report.comparison,
+        page=page,
+        new=list({row["example_id"]: row for row in newest}.values()),
+        before=passed_before(report, new[:_NEW_SHOWN]),
+        strips=history.strips(store, run, earlier, {row["example_id"] for row in page.rows}),
+        previous=earlier[0]["run_id"] if earlier else None,
+        children=children,
     )
 
 
 @router.get("/runs/{run_id}/examples/{position}")
-def one_example(run_id: str, position: int, render: Render, store: StoreDep) -> Response:
+def one_example(
+    run_id: str, position: int, render: Render, store: StoreDep, opened: Annotated[records.Opened, Query()]
+) -> Response:
     report, run = _stored(store, run_id)
     found = records.repetitions(store, run, position)
-    return render("example", report=report, records=found, around=records.failures_around(store, run, position))
+    name, new = found[0].example_id, report.new_failures
+    chosen = opened.repetition or next((record for record in found if not record.passed), found[0]).repetition
+    if chosen > len(found):
+        raise NotFoundError(f"The run {run.run_id} has no repetition {chosen} of this example.")
+    first = (chosen - 1) // _REPETITIONS_SHOWN * _REPETITIONS_SHOWN
+    return render(
+        "example",
+        report=report,
+        position=position,
+        records=found[first : first + _REPETITIONS_SHOWN],
+        repetitions=len(found),
+        chosen=chosen,
+        search=opened.given,
+        is_new=name in new,
+        before=passed_before(report, [name] if name in new else []).get(name),
+        strip=history.strips(store, run, history.relatives(store, run)[0], [name]).get(name),
+        around=records.failures_around(store, run, position, opened, new),
+    )
 
 
 @router.get("/compare")

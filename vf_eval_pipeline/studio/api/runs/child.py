@@ -45,7 +45,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     remember_environment(os.environ)
     try:
-        request, project = Request.of(order["options"], "studio").but(baseline=AUTO), Project()
+        request, project = Request.of(order["options"], "studio"), Project()
+        request = request if request.resume else request.but(baseline=AUTO)  # A resumed run has its own request.
         command = Command(request, project, project.store(), "studio")
         run_sync(_run(command, order, channel))
     except KeyboardInterrupt:

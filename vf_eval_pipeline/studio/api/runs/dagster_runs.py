@@ -13,7 +13,8 @@ from vf_eval_pipeline.studio.problems import Problem
 from vf_eval_pipeline.studio.workspace import Workspace
 
 URL_VARIABLE = "VF_EVAL_DAGSTER_URL"
-_RUN_TAG, _EVAL_TAG = "vf-eval/run-id", "vf-eval/studio-eval"
+_RUN_TAG, _EVAL_TAG, _SHARE_TAG = "vf-eval/run-id", "vf-eval/studio-eval", "vf-eval/share"
+_ONCE = {"reuse", "candidate_models", "set_baseline"}  # Options that a continued run does not repeat.
 _WAITING = ["QUEUED", "NOT_STARTED", "STARTING"]
 _ACTIVE = [*_WAITING, "STARTED", "CANCELING"]
 
@@ -39,7 +40,9 @@ class DagsterRuns:
         self._loaded: object = None  # The discovery that Dagster has last been brought up to.
 
     def start(self, run_id: str, eval_id: str, options: dict[str, Any]) -> Job:
-        names = {field.name: field.option.in_dagster or field.name for field in request.options("studio")}
+        names = {field.name: field.option.in_dagster or field.name for field in request.options("dagster")}
+        if begun := self._workspace.store().catalog.pending(run_id):  # Dagster goes by its config alone.
+            options = {name: begun.request[name] for name in begun.request.keys() & names.keys() - _ONCE} | options
         tags = [{"key": _RUN_TAG, "value": run_id}, {"key": _EVAL_TAG, "value": eval_id}]
         parameters = {
             "selector": self._selector(job_name(slug(eval_id))),
@@ -69,9 +72,10 @@ class DagsterRuns:
         """Dagster's runs go on without Studio."""
 
     def _runs_of(self, run_id: str) -> list[Wire]:
-        """Newest first. There are several where workers share a run."""
+        """Those since it was last started or continued, newest first. There are several where workers share a run."""
         runs: list[Wire] = self._ask(_RUNS, filter={"tags": [{"key": _RUN_TAG, "value": run_id}]})["results"]
-        return runs if runs and _EVAL_TAG in _tags(runs[-1]) else []
+        launch = next((n for n, run in enumerate(runs) if _SHARE_TAG not in _tags(run)), None)
+        return runs[: launch + 1] if launch is not None and _EVAL_TAG in _tags(runs[launch]) else []
 
     def _job(self, runs: list[Wire]) -> Job:
         first, statuses = runs[-1], {run["status"] for run in runs}
@@ -81,7 +85,7 @@ class DagsterRuns:
             return job
         # A launch that is spread over workers ends before they begin.
         handed_over = first["status"] == "SUCCESS" and _tags(first).get("vf-eval/handover") == "waiting"
-        unsummarized = handed_over and not any(_tags(run).get("vf-eval/share") == "summary" for run in runs)
+        unsummarized = handed_over and not any(_tags(run).get(_SHARE_TAG) == "summary" for run in runs)
         job.state = "running" if unsummarized or statuses & set(_ACTIVE) else "ended"
         if job.state == "ended" and (failed := next((run for run in runs if run["status"] != "SUCCESS"), None)):
             events = self._ask(_FAILURES, id=failed["runId"]).get("events", ())

@@ -17,6 +17,13 @@ class ReportSummary(BaseModel):
     run_id: str
     eval_id: str
     status: Literal["passed", "failed"]
+    problems: list[str] = Field(description="Why it failed.")
+    decided: bool = Field(description="False while it awaits its comparison, so that the status is that of its gates.")
+    counts: bool = Field(description="Whether it speaks for its eval and variant: a whole run with the role main.")
+    role: str
+    variant: str | None = None
+    suite_id: str | None = None
+    parent_run_id: str | None = None
     target: str
     model: str | None = None
     started_at: str
@@ -34,7 +41,7 @@ class EvalRun(BaseModel):
     run_id: str
     eval_id: str
     status: Literal["queued", "running", "passed", "failed", "error", "unfinished"] = Field(
-        description="passed and failed are the gates' verdict. error: the run could not start or finish. "
+        description="passed and failed are the run's verdict. error: the run could not start or finish. "
         "unfinished: it has begun in a process that this server does not know."
     )
     progress: RunProgress | None = None

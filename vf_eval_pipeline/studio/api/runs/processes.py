@@ -34,6 +34,7 @@ class Processes:
                 raise Problem(429, "TOO_MANY_RUNS", f"{MAX_WAITING} runs are waiting already. Try again later.")
             for old in [job for job in self._jobs.values() if job.state == "ended"][:-_REMEMBERED]:
                 del self._jobs[old.run_id]
+            self._jobs.pop(run_id, None)  # A run that is continued takes its place among the newest.
             job = self._jobs[run_id] = Job(run_id, eval_id)
         self._pool.submit(self._carry_out, job, encode({"run_id": run_id, "eval_id": eval_id, "options": options}))
         return job
@@ -62,6 +63,7 @@ class Processes:
 
     def _carry_out(self, job: Job, order: bytes) -> None:
         env = {name: value for name, value in os.environ.items() if name not in (TOKEN_VARIABLE, JWT_SECRET_VARIABLE)}
+        child = None
         try:
             with self._lock:
                 if job.state != "queued":
@@ -73,7 +75,8 @@ class Processes:
         except OSError as error:
             job.error = job.error or f"The run's process did not start: {describe(error)}"
         finally:
-            self._children.pop(job.run_id, None)
+            if child:
+                del self._children[job.run_id]
             job.state, job.details = "ended", {}
 
 

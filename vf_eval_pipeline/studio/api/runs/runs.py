@@ -1,6 +1,7 @@
 """Starting runs, and telling how they stand."""
 
 import os
+import threading
 from itertools import islice
 from typing import Any
 
@@ -9,8 +10,9 @@ from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import new_run_id
 from vf_eval_pipeline.core.text import preview
+from vf_eval_pipeline.engine.plan import unfinished
 from vf_eval_pipeline.engine.request import Request
-from vf_eval_pipeline.store.catalog import RUN_ID
+from vf_eval_pipeline.store.catalog import RUN_ID, relation_columns
 from vf_eval_pipeline.studio.api.runs.dagster_runs import URL_VARIABLE, DagsterRuns
 from vf_eval_pipeline.studio.api.runs.launcher import Job, Launcher
 from vf_eval_pipeline.studio.api.runs.processes import Processes
@@ -22,33 +24,57 @@ class Runs:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._launcher = _launcher(workspace)
+        self._resuming = threading.Lock()
         self.close = self._launcher.close
 
     def start(self, eval_id: str, options: dict[str, Any]) -> Wire:
-        Request.of(options, "studio")  # What it refuses is refused now, and not by the run.
-        return self._document(self._launcher.start(new_run_id(), eval_id, options))
+        request = Request.of(options, "studio")  # What it refuses is refused now, and not by the run.
+        if not request.resume:
+            return self._document(self._launcher.start(new_run_id(), eval_id, options))
+        store = self._workspace.store()
+        run_id = unfinished(store, request.resume, eval_id).run_id
+        with self._resuming:
+            if all(run.run_id != run_id for run in store.catalog.resumable(eval_id)):
+                raise Problem(409, "NOT_UNFINISHED", f"The run {run_id} has nothing left to continue.")
+            if (job := self._job(run_id)) and job.state != "ended":
+                raise Problem(409, "ALREADY_RUNNING", f"The run {run_id} is under way already.")
+            return self._document(self._launcher.start(run_id, eval_id, options | {"resume": run_id}))
 
     def get(self, run_id: str) -> Wire:
         """Any run of the store, and those of this server that never reached it."""
         if RUN_ID.fullmatch(run_id):
-            if job := self._launcher.job(run_id):
+            catalog, run_id = self._workspace.store().catalog, self.current_id(run_id)
+            if job := self._job(run_id):
                 return self._document(job)
-            catalog = self._workspace.store().catalog
-            if run_id in catalog.paths():
-                return self._document(Job(run_id, catalog.find(run_id).eval_id, "ended"))
-            if run := catalog.pending(run_id):
+            report = catalog.find(run_id) if run_id in catalog.paths() else None
+            if report and report.decided:
+                return self._document(Job(run_id, report.eval_id, "ended"))
+            if run := report or catalog.pending(run_id):
                 return {"kind": "eval", "run_id": run_id, "eval_id": run.eval_id, "status": "unfinished"}
         raise NotFoundError(f'There is no run "{preview(run_id)}".')
+
+    def current_id(self, run_id: str) -> str:
+        """A run that is continued after its dataset or its target changed goes on under a new id."""
+        run = self._workspace.store().catalog.pending(run_id)
+        return self.current_id(run.continued_as) if run and run.continued_as else run_id
 
     def active(self) -> list[Wire]:
         """Those that Studio has started and that have not ended, newest first."""
         return [self._document(job) for job in self._launcher.active()]
 
     def cancel(self, run_id: str) -> Wire:
-        if self.get(run_id)["status"] not in ("queued", "running"):
+        job = self._job(self.get(run_id)["run_id"])
+        if job is None or job.state == "ended":
             raise Problem(409, "NOT_RUNNING", "That run has ended, or Studio did not start it.")
-        self._launcher.cancel(run_id)
+        self._launcher.cancel(job.run_id)
         return self.get(run_id)
+
+    def _job(self, run_id: str) -> Job | None:
+        """The launcher knows a run by the id that it was started or continued with."""
+        if job := self._launcher.job(run_id):
+            return job
+        earlier = (run.run_id for run in self._workspace.store().catalog.all_pending() if run.continued_as == run_id)
+        return next(filter(None, map(self._launcher.job, earlier)), None)
 
     def reports(self, eval_id: str, limit: int, cursor: str | None) -> Wire:
         catalog = self._workspace.store().catalog
@@ -57,16 +83,17 @@ class Runs:
         return {"data": list(map(_summary, reports)), "next_cursor": names[-2] if len(names) > limit else None}
 
     def _document(self, job: Job) -> Wire:
-        document = {"kind": "eval", "run_id": job.run_id, "eval_id": job.eval_id, "status": job.state, **job.details}
+        store, run_id = self._workspace.store(), self.current_id(job.run_id)
+        document = {"kind": "eval", "run_id": run_id, "eval_id": job.eval_id, "status": job.state, **job.details}
         if document["status"] != "ended":
             return document
-        store = self._workspace.store()
-        if report := store.catalog.summarized(job.eval_id, job.run_id):
-            late = {"error": job.error} if job.error and report.status == "passed" else {}
+        report, pending = store.catalog.summarized(job.eval_id, run_id), store.catalog.pending(run_id)
+        if report and report.decided:
+            late = {"error": job.error} if job.error and pending and report.passed else {}
             return document | {"status": report.status, "report": _summary(report)} | late
-        error = job.error or f"The run has ended, and {store.path} has no summary of it."
-        if "--resume" not in error and store.catalog.pending(job.run_id):
-            error = f"{error}\n{resume_hint(job.eval_id, job.run_id)}"
+        error = job.error or f"The run has ended, and {store.path} has no verdict of it."
+        if "--resume" not in error and pending:
+            error = f"{error}\n{resume_hint(job.eval_id, run_id)}"
         return document | {"status": "error", "error": error}
 
 
@@ -79,6 +106,7 @@ def _launcher(workspace: Workspace) -> Launcher:
 
 
 def _summary(report: Report) -> Wire:
-    names = ("run_id", "eval_id", "status", "target", "model", "started_at", "ended_at")
+    assert report.run is not None
+    names = ("run_id", "eval_id", "status", "problems", "decided", "target", "model", "started_at", "ended_at")
     totals = {k: v for k, v in plain(report.summary.totals()).items() if k not in ("gateFailures", "failedExamples")}
-    return {name: getattr(report, name) for name in names} | {"summary": totals}
+    return {name: getattr(report, name) for name in names} | relation_columns(report.run) | {"summary": totals}

@@ -45,23 +45,26 @@ export async function act(action) {
   else setBusy(false);
 }
 
-export const run = async (evalId) => path("runs", (await api("POST", path("evals", evalId, "runs"))).run_id);
+export const run = async (evalId, options) =>
+  path("runs", (await api("POST", path("evals", evalId, "runs"), options)).run_id);
 
 async function follow(card) {
   for (;;) {
     const { status, progress } = await api("GET", path("runs", card.dataset.follow));
-    if (["passed", "failed", "error"].includes(status)) return location.reload();
-    if (status !== "unfinished") {
+    const atWork = ["queued", "running"].includes(status);
+    if (card.querySelector("progress") ? !atWork : status !== "unfinished") return location.reload();
+    if (atWork) {
       const counted = progress?.total ? ` ${progress.done.toLocaleString()} of ${progress.total.toLocaleString()}` : "…";
       card.querySelector("[role=status]").textContent = (progress?.stage ?? (status === "queued" ? "Waiting" : "Running")) + counted;
       if (progress?.total) card.querySelector("progress").value = progress.done / progress.total;
     }
-    await new Promise((wake) => setTimeout(wake, status === "unfinished" ? 3000 : 400));
+    await new Promise((wake) => setTimeout(wake, atWork ? 400 : 3000));
   }
 }
 
 for (const button of document.querySelectorAll("[data-run]")) {
-  button.onclick = () => act(() => run(button.dataset.run));
+  const { run: evalId, resume } = button.dataset;
+  button.onclick = () => act(() => run(evalId, resume && { resume }));
 }
 for (const button of document.querySelectorAll("[data-cancel]")) {
   button.onclick = () => attempt(() => api("POST", path("runs", button.dataset.cancel, "cancel")));
@@ -75,6 +78,9 @@ if (compare) {
 }
 
 api("GET", "/runs").then(({ data }) => {
+  for (const { run_id } of data) {
+    for (const tag of document.querySelectorAll(`[data-state="${CSS.escape(run_id)}"] .warn`)) tag.textContent = "Running";
+  }
   for (const { run_id, eval_id } of data.slice(0, 3)) {
     const link = Object.assign(document.createElement("a"), { href: path("runs", run_id), textContent: `Running ${eval_id}` });
     document.getElementById("active").append(link);
