@@ -60,9 +60,11 @@ def by_dagster(project, given):
     config = {"resources": {"options": {"config": {{"export": "exporters"}.get(n, n): v for n, v in given.items()}}}}
     job = build_definitions(project.root).resolve_job_def("eval_a")
     result = job.execute_in_process(run_config=config, raise_on_error=False, instance=dg.DagsterInstance.ephemeral())
-    checks = {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
-    if checks:
-        return result.success and checks["no_regression"] and (checks["gates"] or given == GATE)
+    checks = [check.passed for check in result.get_asset_check_evaluations()]
+    for shown in result.asset_materializations_for_node("a__summary"):
+        passed = "passed: " in shown.metadata["result"].value
+        assert not checks if "where" in given else all(checks) == passed
+        return result.success and passed
     return None
 
 

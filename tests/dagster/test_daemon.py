@@ -6,7 +6,7 @@ import pytest
 
 from support import wait_for
 from support.counting import calls, counting
-from support.dagster_ui import dagster_ui
+from support.dagster_ui import STAGES, dagster_ui
 from support.stub import Stub
 
 pytestmark = pytest.mark.server
@@ -38,7 +38,7 @@ def test_a_regression_is_told_once_after_a_failed_delivery_and_no_change_is_not(
         time.sleep(12)  # Two more ticks.
     refused, delivered = (request.body for request in hook.seen)
     assert refused == delivered and (delivered["kind"], delivered["newFailedExamples"]) == ("regression", ["e3"])
-    assert delivered["url"].endswith("/assets/count/comparison") and "wrong" not in str(delivered)
+    assert delivered["url"].startswith(f"{dagster.url}/assets/count/comparison?") and "wrong" not in str(delivered)
 
 
 def test_a_schedule_tick_runs_each_eval_and_a_crashed_night_alerts(project):
@@ -62,6 +62,8 @@ def test_a_launch_by_tag_then_a_backfill_with_gaps(project):
     with dagster_ui(project.root) as dagster:
         dagster.launch("all_evals", config={"ops": {"choose_evals": {"config": {"tags": ["quick"]}}}})
         assert ended(dagster, 1) == ["SUCCESS"]
+        assert all(dagster.materializations("count", stage) for stage in STAGES)
+        assert dagster.checks("count") == {"complete": "SUCCEEDED", "gates": "FAILED", "no_regression": "SUCCEEDED"}
         project.write("broken.txt", "")
         assets = [{"path": ["count", stage]} for stage in ("executions", "scores", "summary")]
         backfill = {"assetSelection": assets, "partitionNames": ["e1", "e2", "e5"]}

@@ -4,9 +4,7 @@ import pytest
 
 from support import REPOSITORY, wait_for
 from support.browser import chromium_page
-from support.dagster_ui import dagster_ui
-
-STAGES = ("dataset", "executions", "scores", "summary", "comparison", "exports")
+from support.dagster_ui import STAGES, dagster_ui
 
 
 @pytest.mark.browser

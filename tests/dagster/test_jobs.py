@@ -1,10 +1,15 @@
 """Dagster's jobs and sensors, in this process."""
 
+import json
+import os
+from urllib.parse import parse_qs, urlsplit
+
 import dagster as dg
 import pytest
 
 from support.counting import calls, counting, rows
-from vf_eval_pipeline import build_definitions
+from support.stub import Stub
+from vf_eval_pipeline import build_definitions, run_eval
 
 
 @pytest.fixture
@@ -15,7 +20,7 @@ def instance(tmp_path):
 
 @pytest.fixture
 def launch(project, instance):
-    def run(job="eval_count", only=None, keys=None, **options):
+    def run(job="eval_count", only=None, keys=None, tags=(), **options):
         ranged = (
             {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[1]}
             if keys
@@ -28,7 +33,7 @@ def launch(project, instance):
                 run_config={"resources": {"options": {"config": options}}},
                 instance=instance,
                 asset_selection=only and [dg.AssetKey(["count", stage]) for stage in only.split()],
-                tags=ranged,
+                tags={**ranged, **dict(tags)},
                 raise_on_error=False,
             )
         )
@@ -173,6 +178,7 @@ def test_a_refused_key_is_in_no_event(project, launch, instance, server):
     project.write("evals/count.eval.py", source)
     events = str(instance.all_logs(launch().run_id))
     assert "Wrong key" in events and "sk-test-0123456789" not in events
+    assert "RunStopped" not in events, "no cause goes along, since its text is not masked"
 
 
 def test_an_edited_dataset_gets_a_new_version_and_the_calls_do_not(project):
@@ -183,3 +189,152 @@ def test_an_edited_dataset_gets_a_new_version_and_the_calls_do_not(project):
 
     before, after = versions(2), versions(3)
     assert before[0] != after[0] and before[1] == after[1]
+
+
+def errors(result):
+    return " ".join(event.step_failure_data.error.message for event in result.get_step_failure_events())
+
+
+def test_the_calls_go_stale_with_a_prompt_or_a_constant_and_not_with_the_time(project):
+    source = """
+    import time
+    from pathlib import Path
+    from vf_eval_pipeline import datasets, eval_agent
+
+    PROMPT, STARTED = Path("prompt.txt").read_text(), time.time()
+    HEAT = {}  # {}
+    evaluation = eval_agent(target=lambda q: (PROMPT, STARTED, HEAT), dataset=datasets.inline([{{"input": "q"}}]))
+    """
+
+    def version(prompt, heat, comment):
+        project.write("prompt.txt", prompt)
+        project.write("evals/count.eval.py", source.format(heat, comment))
+        return build_definitions().resolve_asset_graph().get(dg.AssetKey(["count", "executions"])).code_version
+
+    first = version("Be brief.", 0, "")
+    assert first == version("Be brief.", 0, "A comment.")
+    assert len({first, version("Be kind.", 0, ""), version("Be brief.", 1, "")}) == 3
+
+
+def test_a_filtered_run_leaves_the_checks_red_and_plots_nothing(project, launch, instance):
+    counting(project, 6, failing=0)
+    launch()
+    project.write("broken.txt", "e4")
+    launch()
+    cursor = tick("outside_runs", instance).cursor
+    run_eval("count", limit=2)
+    assert not tick("outside_runs", instance, cursor).asset_events
+    shown = {name: check.passed for name, check in checks(launch(limit=2)).items()}
+    assert shown == {"complete": True, "gates": False, "no_regression": False}
+    summary = latest(instance, "summary")
+    assert summary["result"].startswith("Only a part") and "pass_rate" not in summary
+    assert "removed" not in str(latest(instance, "comparison")).lower()
+
+
+def test_a_first_run_that_is_filtered_sets_no_check(project, launch, instance):
+    counting(project, 6)
+    result = launch(limit=2)
+    assert result.success and not checks(result) and latest(instance, "exports")
+
+
+def test_the_summary_and_the_checks_show_the_stored_verdict(project, launch, instance):
+    counting(project, 10, min_pass_rate=0.5)
+    launch()
+    project.write("broken.txt", "e4")
+    assert checks(launch())["gates"].passed and latest(instance, "summary")["result"].startswith("failed")
+    counting(project, 10)
+    project.write("broken.txt", "")
+    assert all(check.passed for check in checks(launch(fail_on="regression")).values())
+    assert latest(instance, "summary")["result"].startswith("passed: 9 of 10")
+
+
+def test_the_verdict_comes_first_and_a_link_runs_the_failed_examples_again(project, launch, instance):
+    counting(project, 6, failing=0)
+    project.write("broken.txt", "e1 e4")
+    launch(keys=("e0", "e5"), repetitions=2)
+    summary = latest(instance, "summary")
+    assert next(iter(latest(instance, "scores", "e1").items())) == ("verdict", "failed")
+    assert (next(iter(summary)), summary["pass_rate"]) == ("result", 0.6667)
+    assert [row.data["record"][:2] for row in summary["failures"].records] == ["e1", "e1", "e4", "e4"]
+
+    project.write("broken.txt", "")
+    before, [config] = calls(project), parse_qs(urlsplit(summary["run_the_failed_again"]).query)["config"]
+    assert checks(launch(**json.loads(config)["resources"]["options"]["config"]))["gates"].passed
+    assert calls(project) - before == {"e1": 2, "e4": 2} and latest(instance, "summary")["records"] == 12
+    assert "the option `only_failed` finds nothing" in errors(launch(only_failed=True)).lower()
+
+
+def test_a_page_that_has_not_seen_a_new_example_still_launches_all(project, launch, instance):
+    counting(project, 3)
+    launch()
+    counting(project, 4)
+    assert launch(keys=("e0", "e2")).success
+    assert latest(instance, "summary")["records"] == 4 and latest(instance, "scores", "e3")["verdict"] == "passed"
+
+
+def test_a_mistyped_candidate_leaves_the_verdict_and_the_reports(project, launch, instance, server):
+    answer = server.reply
+    server.reply = lambda body: (
+        (404, {"error": {"message": "No such model"}}, {}) if "smal" in body["model"] else answer(body)
+    )
+    source = """
+    from vf_eval_pipeline import datasets, eval_agent
+    evaluation = eval_agent(target="model:openai/m", dataset=datasets.inline([{"input": f"q{n}"} for n in range(30)]))
+    """
+    project.write("evals/count.eval.py", source)
+    result = launch(candidate_models=["openai/smal"])
+    assert not result.success and "The candidates were not compared. openai/smal" in errors(result)
+    assert len(checks(result)) == 3 and latest(instance, "comparison") and latest(instance, "exports")
+
+
+def test_evals_named_in_other_scripts_get_jobs_of_their_own(project, launch):
+    for name in ("客服", "退款", "café"):
+        counting(project, 1, name=name)
+    assert all(launch(job).success for job in ("eval_KeFu", "eval_TuiKuan", "eval_cafe"))
+
+
+@pytest.mark.parametrize("tag", ["vf-eval/launch", "dagster/backfill"])
+def test_a_later_run_of_a_launch_has_only_what_is_left_of_the_budget(project, launch, tag):
+    source = """
+    from vf_eval_pipeline import Result, datasets, eval_agent
+
+    def answer(question, ctx):
+        print(ctx.model, file=open("calls.log", "a"))
+        return Result(text=question, usage={"total_tokens": 10})
+
+    rows = [{"input": f"q{n}"} for n in range(6)]
+    evaluation = eval_agent(target=answer, dataset=datasets.inline(rows), concurrency=1)
+    """
+    project.write("evals/count.eval.py", source)
+    given = {"tags": {tag: "one"}, "max_tokens": 80, "model": "a/main", "candidate_models": ["a/other"]}
+    assert launch(only="executions scores", **given).success
+    said = errors(launch(only="summary comparison", **given))
+    assert calls(project) == {"a/main": 6, "a/other": 2}
+    assert "Stopped after 80 tokens; the option `max_tokens` is 80." in said and "--" not in said
+
+
+def regression_alert(project, instance, monkeypatch, webhook):
+    monkeypatch.setenv("VF_EVAL_ALERT_WEBHOOK_URL", webhook)
+    counting(project, 12, failing=0)
+    for broken in ("", "", "e3"):
+        project.write("broken.txt", broken)
+        report = run_eval("count")
+    return report, tick("regression_alerts", instance)
+
+
+def test_an_alert_about_an_outside_run_links_to_that_regression_at_the_set_address(project, instance, monkeypatch):
+    project.write("pyproject.toml", '[tool.vf-eval.dagster]\nurl = "https://dagster.example.com"')
+    monkeypatch.setenv("VF_EVAL_UI_ADDRESS", "http://127.0.0.1:3000")
+    with Stub() as hook:
+        report, _ = regression_alert(project, instance, monkeypatch, hook.url)
+    [noted] = instance.fetch_observations(dg.AssetKey(["count", "comparison"]), limit=5).records
+    page = f"https://dagster.example.com/assets/count/comparison?view=events&time={int(noted.timestamp * 1000)}"
+    assert [request.body["url"] for request in hook.seen] == [page]
+    shown = noted.asset_observation.metadata
+    assert (shown["verdict"].value, shown["run_id"].value) == ("regression", report.run_id)
+
+
+def test_a_real_slack_webhook_takes_an_alert(project, instance, monkeypatch):
+    webhook = os.environ.get("VF_EVAL_TEST_SLACK_WEBHOOK_URL") or pytest.skip("VF_EVAL_TEST_SLACK_WEBHOOK_URL is unset")
+    _, result = regression_alert(project, instance, monkeypatch, webhook)
+    assert result.skip_message.startswith("Alerts sent: 1.")

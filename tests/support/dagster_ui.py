@@ -11,6 +11,7 @@ from support import COMMAND, free_port, wait_for
 from support.services import running
 
 REPOSITORY = {"repositoryLocationName": "evals", "repositoryName": "__repository__"}
+STAGES = ("dataset", "executions", "scores", "summary", "comparison", "exports")
 _ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 
 
@@ -42,6 +43,42 @@ class Dagster:
         fields = "... on LaunchRunSuccess { run { id } } ... on RunConfigValidationInvalid { errors { message } }"
         return self.change("launchRun", "ExecutionParams", "executionParams", run, fields)["run"]["id"]
 
+    def backfill(self, name, partitions, **options):
+        """What **Launch backfill** sends from an eval's job. Gives the backfill's id."""
+        backfill = {
+            "selector": {"partitionSetName": f"eval_{name}_partition_set", "repositorySelector": REPOSITORY},
+            "assetSelection": [{"path": [name, stage]} for stage in STAGES],
+            "partitionNames": partitions,
+            "runConfigData": {"resources": {"options": {"config": options}}},
+        }
+        fields = "... on LaunchBackfillSuccess { backfillId }"
+        launched = self.change("launchPartitionBackfill", "LaunchBackfillParams", "backfillParams", backfill, fields)
+        return launched["backfillId"]
+
+    def backfilled(self, backfill_id):
+        """Waits for the runs of a backfill, and gives their statuses."""
+        query = """query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill
+            { numCancelable runs { id } } } }"""
+        submitted = lambda: (b := self.ask(query, id=backfill_id))["numCancelable"] == 0 and b["runs"]  # noqa: E731
+        return [self.ended(run["id"]) for run in wait_for(submitted, "the backfill's runs", every=1)]
+
+    def asset(self, *key, fields):
+        query = f"""query($k: [String!]!) {{ assetNodeOrError(assetKey: {{path: $k}}) {{ ... on AssetNode
+            {{ {fields} }} }} }}"""
+        return self.ask(query, k=list(key))
+
+    def checks(self, name):
+        """The status of each of an eval's checks, as the pages show it."""
+        fields = """assetChecksOrError { ... on AssetChecks { checks { name
+            run: executionForLatestMaterialization { status } } } }"""
+        found = (self.asset(name, stage, fields=fields)["assetChecksOrError"] for stage in ("summary", "comparison"))
+        return {check["name"]: check["run"] and check["run"]["status"] for each in found for check in each["checks"]}
+
+    def errors(self, run_id):
+        query = """query($id: ID!) { logsForRun(runId: $id) { ... on EventConnection { events
+            { ... on ExecutionStepFailureEvent { error { message } } } } } }"""
+        return [event["error"]["message"] for event in self.ask(query, id=run_id)["events"] if event]
+
     def runs(self, **tags):
         """Oldest first, each with its tags as a dict. `share="1/2"` keeps those with that `vf-eval/share` tag."""
         found = self.ask("{ runsOrError { ... on Runs { results { id jobName status tags { key value } } } } }")
@@ -60,11 +97,10 @@ class Dagster:
         """Newest first, as (partition, metadata)."""
         entries = """metadataEntries { label ... on TextMetadataEntry { v: text } ... on FloatMetadataEntry
             { f: floatValue } ... on IntMetadataEntry { i: intValue } }"""
-        query = f"""query($k: [String!]!) {{ assetNodeOrError(assetKey: {{path: $k}}) {{ ... on AssetNode
-            {{ assetMaterializations {{ partition {entries} }} }} }} }}"""
+        events = self.asset(*key, fields=f"assetMaterializations {{ partition {entries} }}")["assetMaterializations"]
         return [
             (event["partition"], {e.pop("label"): next(iter(e.values()), None) for e in event["metadataEntries"]})
-            for event in self.ask(query, k=list(key))["assetMaterializations"]
+            for event in events
         ]
 
     def ready(self):
@@ -83,6 +119,7 @@ def dagster_ui(root, env=None):
         try:
             yield dagster
         finally:
-            process.send_signal(signal.SIGINT)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGINT)  # As Ctrl-C does.
             with suppress(subprocess.TimeoutExpired):
                 process.wait(30)

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from vf_eval_pipeline.cli import flags
 
 _STARTER = Path(__file__).with_name("starter")
 _HOST = "127.0.0.1"
+_UNREAD_SETTINGS = b"Found a dagster instance configuration value"  # Dagster does read them, from our copy.
 
 
 @click.command("ui")
@@ -31,8 +33,8 @@ def command(port: int, project: str | None) -> None:
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Choose one with --port."
         ) from error
     os.chdir(loaded.root)
-    environment = {"VF_EVAL_DAGSTER_URL": f"http://{_HOST}:{port}", "DAGSTER_DISABLE_TELEMETRY": "1", **os.environ}
-    if not environment.get("DAGSTER_HOME"):
+    environment = {"DAGSTER_DISABLE_TELEMETRY": "1", **os.environ, "VF_EVAL_UI_ADDRESS": f"http://{_HOST}:{port}"}
+    if own_home := not environment.get("DAGSTER_HOME"):
         # With DAGSTER_HOME set, Dagster reads only the settings file there.
         home, settings = loaded.root / ".veryfront" / "dagster", Path("dagster.yaml")
         write_text(
@@ -44,7 +46,29 @@ def command(port: int, project: str | None) -> None:
     location = ["-w", str(workspace)] if workspace.exists() else ["-m", "vf_eval_pipeline.definitions"]
     click.echo(f"Starting Dagster at http://{_HOST}:{port}. Ctrl-C stops it.")
     # A shell ignores SIGINT for a background job, and Dagster would then ignore SIGTERM too.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    quiet = ["-W", "ignore:Function `dev_command` is superseded"]
-    arguments = [sys.executable, "-P", *quiet, "-m", "dagster", "dev", "--host", _HOST, "--port", str(port), *location]
-    os.execve(sys.executable, arguments, environment)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _relay_output(hidden=_UNREAD_SETTINGS if own_home else None)
+    python = [sys.executable, "-P", "-W", "ignore:Function `dev_command` is superseded"]
+    options = ["--host", _HOST, "--port", str(port), "--log-level", "warning", *location]
+    os.execve(sys.executable, [*python, "-m", "dagster", "dev", *options], environment)
+
+
+def _relay_output(hidden: bytes | None) -> None:
+    """Passes what Dagster prints through a child, which falls silent at Ctrl-C.
+
+    The terminal interrupts all of Dagster's processes at once, and each would report that the others are gone.
+    """
+    source, sink = os.pipe()
+    if os.fork():
+        for stream in (1, 2):
+            os.dup2(sink, stream)
+        return
+    os.close(sink)
+    with os.fdopen(source, "rb") as lines:
+        with suppress(KeyboardInterrupt, OSError):
+            for line in lines:
+                if not (hidden and hidden in line):
+                    click.echo(line, nl=False, err=True)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        lines.read()
+    os._exit(0)

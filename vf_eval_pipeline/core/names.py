@@ -2,10 +2,12 @@
 
 import re
 
+from anyascii import anyascii
+
 
 def slug(eval_id: str) -> str:
-    """An eval's name in Dagster, which allows only ASCII letters, digits and `_`."""
-    return re.sub(r"[^A-Za-z0-9]", "_", eval_id.removeprefix("eval:"))
+    """An eval's name in Dagster, which allows only ASCII letters, digits and `_`. Other scripts are transliterated."""
+    return re.sub(r"[^A-Za-z0-9]", "_", anyascii(eval_id.removeprefix("eval:")))
 
 
 def job_name(eval_slug: str) -> str:

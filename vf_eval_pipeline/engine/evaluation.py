@@ -30,7 +30,7 @@ from vf_eval_pipeline.store.records import WHOLE, Placed
 
 logger = logging.getLogger(__name__)
 
-_UNSENT = "The required export has not been sent."
+UNSENT = "The required export has not been sent."
 _BLOCKS = (
     "The target or a judge is async but blocks the event loop, so calls waited for each other and their latency is "
     "approximate. Await its slow parts, or make it a plain function, which runs on a thread."
@@ -189,7 +189,7 @@ class Evaluation:
         report, stored = self.report, self.report.verdict
         assert stored is not None
         self.progress.stage = "Writing"
-        problems = [problem for problem in stored.problems if not problem.startswith((_UNSENT, "The export to "))]
+        problems = [problem for problem in stored.problems if not problem.startswith((UNSENT, "The export to "))]
         report.verdict = Verdict(problems, stored.comparison, stored.decided)
         self.artifacts = self.files.write(report) | self._gate.write_baseline(report)
         if self._exports.selected:  # The files come first, since an export may hang; then they gain its receipts.
@@ -209,7 +209,7 @@ class Evaluation:
             self.command.progress.remove(self.progress)
 
     def _awaited_export(self) -> list[str]:
-        return [_UNSENT] if self._exports.required else []
+        return [UNSENT] if self._exports.required else []
 
     def _conclude(self, problems: list[str], comparison: str | None = None, *, decided: bool = True) -> None:
         self.report.verdict = Verdict(problems, comparison, decided)

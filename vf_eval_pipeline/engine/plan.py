@@ -150,7 +150,7 @@ class Planner:
         """A summarized run. It has a target, for follow-up calls, only if that is still as it was."""
         plan = self.attach(run)
         with suppress(EvalError):
-            today = replace(self, request=_settings_of(run), dataset=run.dataset)._draft("fresh")
+            today = replace(self, request=settings_of(run), dataset=run.dataset)._draft("fresh")
             if run.role == "main" and not (run.assembled or self._mixes_versions(today, run, plan.rows.used())):
                 plan.tracking, plan.target = today.tracking, today.target
         return plan
@@ -160,7 +160,7 @@ class Planner:
 
         Raises IncompleteRunError if an example has no such call.
         """
-        self.request = self.request.over(_settings_of(like))
+        self.request = self.request.over(settings_of(like))
         plan, store = narrow(self._draft("assembled", calls=False)), self.command.store
         plan.run.assembled, plan.target, refusals = True, None, []
 
@@ -243,7 +243,7 @@ class Planner:
         for name, (now, then) in asked.items():
             if now and now != then:
                 raise UsageError(f"{old.run_id} began with {name} {then or 'unset'}, which resuming cannot change.")
-        self.request = request.over(_settings_of(old).but(**structs.asdict(old.selection)))
+        self.request = request.over(settings_of(old).but(**structs.asdict(old.selection)))
         self.run_id, self.role, self.suite_id, self.parent_run_id = (
             new_run_id(),
             old.role,
@@ -320,7 +320,7 @@ def metrics_of(plan: Plan) -> dict[str, str]:
     return {key: f"{keys.get(key, 'gate')} {versions.get(key, '')}".strip() for key in (*keys, *versions)}
 
 
-def _settings_of(run: Run) -> Request:
+def settings_of(run: Run) -> Request:
     limit = run.fingerprint.settings.get("max_output_tokens")
     return Request(
         model=run.variant or (run.model if run.live else None), max_output_tokens=limit, repetitions=run.repetitions

@@ -69,6 +69,7 @@ class Request:
     reuse: str | None = _option(
         "Call only for this run's errors, and new or changed examples.", "RUN", one_eval=True, calls=True
     )
+    only_failed: bool = _option("Call again what failed in the last whole run.", offered=("dagster",), default=False)
     rescore: str | None = _option("Score this run's outputs with today's metrics.", "RUN", _PYTHON)
     accept_code_change: bool = _option(
         "Keep outputs although what the target uses has changed.", calls=True, default=False

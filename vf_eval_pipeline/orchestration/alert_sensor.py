@@ -11,11 +11,12 @@ from vf_eval_pipeline.analysis.baseline import Comparison, mostly_errors
 from vf_eval_pipeline.analysis.deltas import Tolerances
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.engine import baselines
-from vf_eval_pipeline.orchestration import alerts
+from vf_eval_pipeline.orchestration import alerts, metadata
 from vf_eval_pipeline.orchestration.location import Location
 from vf_eval_pipeline.orchestration.new_runs import NewRuns
 from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
@@ -77,18 +78,26 @@ class _Watch:
         if mostly_errors(report) or (comparison and comparison.verdict == "invalid"):
             launch = self._context.instance.get_run_by_id(run.launch_id) if run.launch_id else None
             if launch and NIGHTLY_TAG in launch.tags:
-                yield alerts.invalid(self._settings.ui, report)
+                yield alerts.invalid(self._link(report, comparison), report)
         elif not (comparison and comparison.regressed):
             self.state.standing.pop(subject, None)
         elif self._is_news(report, comparison, self.state.standing.get(subject)):
             self.state.standing[subject] = (comparison.baseline_run_id, run.run_id)
-            yield alerts.regression(self._settings.ui, report, comparison)
+            yield alerts.regression(self._link(report, comparison), report, comparison)
 
     def _is_news(self, report: Report, comparison: Comparison, known: tuple[str, str] | None) -> bool:
         """A regression that lasts is told once, and again only if it gets worse."""
         same = known and known[0] == comparison.baseline_run_id
         alerted = self._store.catalog.summarized(report.eval_id, known[1]) if known and same else None
         return not alerted or baselines.adaptive(self._store, report, alerted, Tolerances()).comparison().regressed
+
+    def _link(self, report: Report, comparison: Comparison | None) -> str:
+        """Notes this very comparison among the asset's events, where later runs do not replace it."""
+        instance, key = self._context.instance, dg.AssetKey([slug(report.eval_id), "comparison"])
+        entries = metadata.of_comparison(self._store, report, comparison)
+        instance.report_runless_asset_event(dg.AssetObservation(key, "An alert was raised.", entries))
+        [noted] = instance.fetch_observations(key, limit=1).records
+        return f"{self._settings.ui}/assets/{key.to_user_string()}?view=events&time={int(noted.timestamp * 1000)}"
 
     def crashes(self) -> Iterator[Wire]:
         since = datetime.fromtimestamp(time.time() - _LOOK_BACK_S, UTC)

@@ -7,7 +7,6 @@ import dagster as dg
 from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.jsonio import Wire
-from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.text import count
 from vf_eval_pipeline.reports import changes, facts
@@ -39,7 +38,7 @@ def _title(report: Report) -> str:
     return report.eval_id + (f" on {report.model}" if report.model else "")
 
 
-def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
+def regression(url: str, report: Report, comparison: Comparison) -> Wire:
     newly = comparison.new_failed_examples
     worse = [row.name for row in comparison.metric_deltas if row.regressed and row.current_pass_rate is not None]
     worse += [row.name for row in comparison.budget_deltas if row.regressed]
@@ -54,7 +53,7 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
         "regression",
         report.run_id,
         lines,
-        f"{ui}/assets/{slug(report.eval_id)}/comparison",
+        url,
         **_of_run(report),
         baselineRunId=comparison.baseline_run_id,
         rule=comparison.rule,
@@ -66,10 +65,10 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
     )
 
 
-def invalid(ui: str, report: Report) -> Wire:
+def invalid(url: str, report: Report) -> Wire:
     errors = f"{report.summary.errors:,} of {count(report.summary.records, 'record')} ended in an error"
     lines = [f"The nightly run of {_title(report)} is invalid: it cannot tell whether the agent got worse.", errors]
-    return _alert("invalid", report.run_id, lines, f"{ui}/assets/{slug(report.eval_id)}/summary", **_of_run(report))
+    return _alert("invalid", report.run_id, lines, url, **_of_run(report))
 
 
 def crash(ui: str, run: dg.DagsterRun) -> Wire:

@@ -1,7 +1,7 @@
 """An eval's six assets and its job."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import dagster as dg
 
@@ -34,12 +34,8 @@ _CHECKS = {
 
 
 def eval_assets(spec: EvalSpec, dataset_deps: Sequence[Any]) -> list[dg.AssetsDefinition]:
-    partitioned = {
-        "partitions_def": dg.StaticPartitionsDefinition(spec.partitioning.keys),
-        "backfill_policy": dg.BackfillPolicy.single_run(),
-    }
     tags = {f"vf-eval/{name}": "" for tag in spec.definition.tags if (name := slug(tag).strip("_")[:50])}
-    assets = []
+    assets, partitions = [], dg.StaticPartitionsDefinition(spec.partitioning.keys)
     for number, stage in enumerate(STAGES):
         about = spec.definition.description if stage == "summary" else None
         shown: dict[str, Any] = {
@@ -48,23 +44,24 @@ def eval_assets(spec: EvalSpec, dataset_deps: Sequence[Any]) -> list[dg.AssetsDe
             "description": markdown.text(about, 2000) if about else _ABOUT[stage],
             "tags": tags,
             "code_version": spec.code_versions.get(stage),
-            **(partitioned if stage in ("executions", "scores") else {}),
+            "partitions_def": partitions if stage in ("executions", "scores") else None,
         }
         if stage == "scores":
             assets.append(_scores_asset(spec, shown))
             continue
-        declare = dg.asset(
-            **shown,
-            deps=[spec.key(STAGES[number - 1])] if number else dataset_deps,
-            dagster_type=dg.Nothing,
-            output_required=False,
+        deps = [spec.key(STAGES[number - 1])] if number else dataset_deps
+        declare = dg.multi_asset(
+            name=f"{spec.slug}__{stage}",
+            specs=[dg.AssetSpec(**shown, deps=deps, skippable=True)],
+            backfill_policy=dg.BackfillPolicy.single_run() if stage == "executions" else None,
             required_resource_keys={RESOURCE},
+            can_subset=stage in _CHECKS,  # Only then may a step leave out a check.
             check_specs=[
                 dg.AssetCheckSpec(name, asset=spec.key(stage), description=text, blocking=name == "complete")
                 for name, text in _CHECKS.get(stage, {}).items()
             ],
         )
-        assets.append(cast(dg.AssetsDefinition, declare(_compute(spec, getattr(steps, stage)))))
+        assets.append(declare(_compute(spec, getattr(steps, stage))))
     return assets
 
 
@@ -83,7 +80,9 @@ def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
     )
     score = declare(_compute(spec, steps.scores))
 
-    @dg.graph_asset(**shown, ins={"executions": dg.AssetIn(spec.key("executions"), dagster_type=dg.Nothing)})
+    ins = {"executions": dg.AssetIn(spec.key("executions"), dagster_type=dg.Nothing)}
+
+    @dg.graph_asset(**shown, ins=ins, backfill_policy=dg.BackfillPolicy.single_run())
     def scores(executions):  # type: ignore[no-untyped-def]
         return score(after_executions(executions))
 
@@ -91,9 +90,14 @@ def _scores_asset(spec: EvalSpec, shown: dict[str, Any]) -> dg.AssetsDefinition:
 
 
 def _compute(spec: EvalSpec, body: Callable[[Step], Iterator[Any]]) -> Callable[..., Any]:
+    def events(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        checks = {key.name for key in context.selected_asset_check_keys}
+        for event in body(Step(spec, context)):
+            if event.check_name in checks if isinstance(event, dg.AssetCheckResult) else context.selected_asset_keys:
+                yield event
+
     def compute(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]
-        with as_failure():
-            yield from body(Step(spec, context))
+        yield from as_failure(events(context))
 
     return compute
 

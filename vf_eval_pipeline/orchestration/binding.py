@@ -1,18 +1,20 @@
 """Finds the run in the store that a step of an eval's job works on."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import dagster as dg
 
-from vf_eval_pipeline.core.errors import IncompleteRunError, NotFoundError
+from vf_eval_pipeline.core.errors import IncompleteRunError, NotFoundError, UsageError
+from vf_eval_pipeline.core.names import job_name
 from vf_eval_pipeline.core.run import DatasetInfo, Run
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.evaluation import Evaluation
 from vf_eval_pipeline.engine.models import folders_of, read_policy
 from vf_eval_pipeline.engine.plan import Plan, Planner, newest_first
-from vf_eval_pipeline.orchestration import running, unofficial
+from vf_eval_pipeline.orchestration import metadata, running, unofficial
 from vf_eval_pipeline.orchestration.location import EvalSpec
 from vf_eval_pipeline.orchestration.tags import LAST_SHARE, RUN_ID_TAG, SHARE_TAG
 from vf_eval_pipeline.store.sets import ExampleSet
@@ -20,12 +22,13 @@ from vf_eval_pipeline.store.sets import ExampleSet
 
 @dataclass
 class _Shared:
-    """What the steps of one Dagster run share in a process, the budget above all. Without it they read the store."""
+    """What the steps of one Dagster run share in a process. Without it they read the store."""
 
     command: Command
     dataset: DatasetInfo | None = None
     keys: list[str] | None = None
     evaluation: Evaluation | None = None
+    decided: bool = False
 
 
 _shared: dict[tuple[str, str], _Shared] = {}
@@ -52,7 +55,7 @@ class Step:
     @cached_property
     def run_id(self) -> str:
         first = self._first.dagster_run
-        inherited = first.parent_run_id and SHARE_TAG not in first.tags
+        inherited = unofficial.parent_id(first) and SHARE_TAG not in first.tags
         return (
             first.tags.get(self._own_tag) or (None if inherited else first.tags.get(RUN_ID_TAG)) or self.derived_id("")
         )
@@ -76,10 +79,47 @@ class Step:
         asked = context.has_partition_key or context.has_partition_key_range
         return list(context.partition_keys) if asked and context.assets_def.partitions_def else None
 
-    @property
+    @cached_property
     def partial(self) -> bool:
-        """Asking for every partition means the whole eval, with any example that is too new to have one."""
-        return self.ranged is not None and len(self.ranged) < len(self.spec.partitioning.keys)
+        """Asking for every partition means the whole eval, with any example that was too new to be offered."""
+        if self.request.only_failed:
+            return self.context.assets_def.partitions_def is not None
+        keys, asked = set(self.spec.partitioning.keys), set(self.ranged or ())
+        if not asked or asked == keys:
+            return False
+        last = metadata.last_counted(self.store, self.eval_id) if self.sums_up else None
+        known = self.spec.partitioning.key_by_position(self.store.rows(last.run).examples) if last and last.run else ()
+        return asked != keys.intersection(known)
+
+    @property
+    def sums_up(self) -> bool:
+        """Whether this is the eval's own job, with its summary."""
+        run = self.context.run
+        return run.job_name == job_name(self.spec.slug) and unofficial.selects(run, self.spec.key("summary"))
+
+    @cached_property
+    def backfill(self) -> set[str]:
+        return unofficial.backfill_keys(self.context.instance, self.context.run, self.spec.key("executions"))
+
+    def has_last_word(self) -> bool:
+        """A job's backfill with gaps is a run for each range. Only the newest sums up, once the others have ended."""
+        run = self.context.run
+        last = next((key for key in reversed(self.spec.partitioning.keys) if key in self.backfill), None)
+        while last and unofficial.last_key(run):
+            runs = running.runs_with(self.context.instance, unofficial.BACKFILL_TAG, run.tags[unofficial.BACKFILL_TAG])
+            if runs[0].run_id != run.run_id or last not in map(unofficial.last_key, runs):
+                return False
+            if all(map(unofficial.is_over, runs[1:])):
+                break
+            time.sleep(1)
+        return True
+
+    @property
+    def part(self) -> float | None:
+        """This Dagster run's part of the eval's limits and of the budget, while others work beside it."""
+        if self.share:
+            return 1 / self.share[1]
+        return len(self.ranged) / len(self.backfill) if self.ranged and self.backfill else None
 
     def dataset(self) -> DatasetInfo:
         self._shared.dataset = self._planner().stored_dataset()
@@ -134,13 +174,23 @@ class Step:
         if self._shared.evaluation and self._shared.evaluation.is_summarized:
             return self._shared.evaluation
         own = [run.run_id for run in map(self._own_run, (self.run_id, self.derived_id("summary"))) if run]
-        event = self.context.instance.get_latest_materialization_event(self.spec.key("summary"))
-        shown = event and event.asset_materialization and event.asset_materialization.metadata.get("run_id")
-        for run_id in [*own, str(shown.value)] if shown else own:
+        for run_id in filter(None, [*own, self.shown("summary", "run_id")]):
             if (report := self.store.catalog.summarized(self.eval_id, run_id)) and report.run:
                 planner = self._planner()
                 return self._begun(planner, planner.revisit(report.run))
         raise NotFoundError(f"{self.eval_id} has no summary yet. Materialize {self.spec.slug}/summary first.")
+
+    def shown(self, stage: str, name: str, *, own: bool = False) -> str | None:
+        """An entry of an asset's latest materialization; with `own`, only if this Dagster run made it."""
+        event = self.context.instance.get_latest_materialization_event(self.spec.key(stage))
+        if not (event and event.asset_materialization) or (own and event.run_id != self.context.run.run_id):
+            return None
+        return getattr(event.asset_materialization.metadata.get(name), "value", None)
+
+    def decide(self, evaluation: Evaluation) -> None:
+        if not self._shared.decided:
+            running.wait(self.context, self.command, evaluation.decide())
+            self._shared.decided = True
 
     def keys(self, plan: Plan) -> list[str]:
         """The partition of each example, by position."""
@@ -178,20 +228,20 @@ class Step:
         return (run.dataset.hash, run.selection, run.role) == (self.dataset().hash, self.request.selection, "main")
 
     def _narrowed(self, plan: Plan) -> Plan:
-        """The plan's part for this Dagster run, with its part of the eval's limits and of the budget."""
+        """The plan's part for this Dagster run."""
+        if self.request.only_failed:
+            last = self.store.catalog.latest_counted(self.eval_id, plan.run.variant)
+            if not (failed := {o.example_id for o in (last.outcomes() if last else ()) if o.passed < o.records}):
+                raise UsageError("--only-failed finds nothing to call: no example failed in the last whole run.")
+            plan = plan.narrowed(ExampleSet(name in failed for name in plan.rows.examples.ids()))
+        part = self.part or 1
         if self.share:
             number, total = self.share
-            chosen, part, name = set(self.partitions(plan)[number - 1 :: total]), 1 / total, f"share-{number}"
+            chosen, name = set(self.partitions(plan)[number - 1 :: total]), f"share-{number}"
             slots = len(range(number - 1, plan.concurrency, total))
-        elif self.partial:  # A backfill with gaps is several Dagster runs at once.
-            chosen, name = set(self.ranged or ()), plan.part
-            part = len(chosen) / max(unofficial.backfill_size(self.context), len(chosen))
-            slots = max(1, int(plan.concurrency * part))
+        elif self.partial and self.ranged:
+            chosen, name, slots = set(self.ranged), plan.part, max(1, int(plan.concurrency * part))
         else:
             return plan
-        budget, request = self.command.budget, self.request
-        budget.max_tokens, budget.max_cost = (
-            limit and limit * part for limit in (request.max_tokens, request.max_cost)
-        )
         narrowed = plan.narrowed(ExampleSet(key in chosen for key in self.keys(plan)), name)
         return replace(narrowed, concurrency=slots, per_minute=plan.per_minute and plan.per_minute * part)

@@ -20,7 +20,7 @@ from vf_eval_pipeline.orchestration.options import RESOURCE, Options
 from vf_eval_pipeline.orchestration.outside import outside_runs
 from vf_eval_pipeline.orchestration.settings import DagsterSettings
 from vf_eval_pipeline.orchestration.suite import all_evals
-from vf_eval_pipeline.orchestration.triggers import dataset_changes, nightly
+from vf_eval_pipeline.orchestration.triggers import dataset_changes, nightly, project_changes
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.project.discovery import LoadFailure
 
@@ -69,6 +69,7 @@ def build_definitions(
             schedules=[nightly(location, name, jobs[name], when) for name, when in times.items() if when],
             sensors=[
                 *([launcher(specs, jobs), dataset_changes(location, specs, jobs)] if jobs else []),
+                *([project_changes(location, specs, webserver)] if (webserver := location.settings.own_ui) else []),
                 outside_runs(location, specs),
                 regression_alerts(location),
             ],

@@ -13,7 +13,8 @@ from vf_eval_pipeline.core.names import job_name
 from vf_eval_pipeline.orchestration import tags
 from vf_eval_pipeline.orchestration.location import EvalSpec
 from vf_eval_pipeline.orchestration.options import RESOURCE
-from vf_eval_pipeline.orchestration.unofficial import RUN_KEY_TAG, find_runs, is_over, tag_run
+from vf_eval_pipeline.orchestration.running import runs_with
+from vf_eval_pipeline.orchestration.unofficial import RUN_KEY_TAG, is_over, tag_run
 
 _WATCHED = timedelta(days=7)  # Until then, re-executing a failed share still leads to a summary.
 
@@ -33,10 +34,10 @@ def launcher(specs: Mapping[str, EvalSpec], jobs: Mapping[str, Any]) -> dg.Senso
             statuses=[dg.DagsterRunStatus.SUCCESS],
             created_after=datetime.now(UTC) - _WATCHED,
         )
-        for launch in find_runs(instance, waiting):
+        for launch in (record.dagster_run for record in instance.get_run_records(waiting)):
             if (spec := specs.get(launch.tags.get(tags.EVAL_TAG, ""))) is None:
                 continue
-            started = find_runs(instance, dg.RunsFilter(tags={tags.LAUNCH_TAG: launch.run_id}))
+            started = runs_with(instance, tags.LAUNCH_TAG, launch.run_id)
             wanted, final = _for_each_share(launch, spec, started)
             keys = {run.tags.get(RUN_KEY_TAG) for run in started}
             new = [request for request in wanted if request.run_key not in keys]

@@ -8,16 +8,18 @@ from hashlib import blake2b, file_digest
 from pathlib import Path
 
 import dagster as dg
+import msgspec
 
 from vf_eval_pipeline.core.canonical import utf8
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import DatasetError, DefinitionError, EvalError
-from vf_eval_pipeline.core.jsonio import encode
+from vf_eval_pipeline.core.jsonio import dumps, encode
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.fingerprint.places import digest
-from vf_eval_pipeline.fingerprint.reach import Reach
+from vf_eval_pipeline.fingerprint.sources import source_version
 from vf_eval_pipeline.orchestration.partitions import Partitioning
 from vf_eval_pipeline.orchestration.settings import DagsterSettings
+from vf_eval_pipeline.orchestration.unofficial import as_launched
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.targets.resolve import label_of
@@ -61,7 +63,9 @@ class EvalSpec:
 
     @cached_property
     def partitioning(self) -> Partitioning:
-        return Partitioning.of(self.definition, self.location.project.root)
+        """A run has the partitions that it was launched with, though the dataset may have changed since."""
+        now = lambda: dumps(Partitioning.of(self.definition, self.location.project.root))  # noqa: E731
+        return msgspec.json.decode(as_launched(f"vf-eval/{self.slug}", now), type=Partitioning)
 
     @cached_property
     def nightly(self) -> tuple[str, str] | None:
@@ -85,14 +89,13 @@ class EvalSpec:
         }
 
     def _target_version(self) -> str:
-        """Of the target's code alone, since values may differ in each process. A run checks all that it uses."""
         project, definition = self.location.project, self.definition
         subject = definition.target
         if isinstance(subject, str) and not subject.startswith("model:"):
             with suppress(EvalError):  # The run says why it cannot be found.
                 subject = project.lookup(definition.target_kind, subject.rpartition(":")[2].strip())
-        reach = Reach(project.root, {"target": subject, "mocks": definition.mock_tools, "input": definition.input})
-        return digest(encode([label_of(definition), sorted(reach.code.items())]))
+        subjects = {"target": subject, "mocks": definition.mock_tools, "input": definition.input}
+        return digest(label_of(definition) + source_version(project.origin(untouched=True), subjects))
 
 
 def dataset_files(definition: EvalDefinition, base: Path) -> list[Path]:

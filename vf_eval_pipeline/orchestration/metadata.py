@@ -3,17 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 import dagster as dg
 from msgspec import UNSET
 
+from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.canonical import text_of
+from vf_eval_pipeline.core.jsonio import dumps
+from vf_eval_pipeline.core.names import job_name, slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import DatasetInfo, Run
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.engine.plan import Plan
+from vf_eval_pipeline.engine.evaluation import UNSENT
+from vf_eval_pipeline.engine.plan import Plan, settings_of
 from vf_eval_pipeline.orchestration import unofficial
 from vf_eval_pipeline.orchestration.location import EvalSpec
+from vf_eval_pipeline.orchestration.options import RESOURCE
 from vf_eval_pipeline.reports import changes, facts, markdown
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.store.reading import scan
@@ -31,8 +37,12 @@ _PREVIEW = 400
 
 
 def known(entries: Metadata) -> Metadata:
-    """What was not measured has no entry, so that it is not plotted as zero."""
-    return {name: value for name, value in entries.items() if value is not None}
+    """What was not measured has no entry, so that it is not plotted as zero. Figures are rounded."""
+    return {name: _rounded(value) for name, value in entries.items() if value is not None}
+
+
+def _rounded(value: Any) -> Any:
+    return value if not isinstance(value, float) else round(value, 2) if abs(value) > 1 else float(f"{value:.4g}")
 
 
 def origin(store: Store, provenance: Metadata, dataset_hash: str | None) -> Metadata:
@@ -60,19 +70,19 @@ def of_dataset(info: DatasetInfo) -> Metadata:
 def by_partition(spec: EvalSpec, plan: Plan, stage: str, keys: Sequence[str]) -> dict[str, Metadata]:
     """Of `executions` or `scores`. `keys` has the partition of each example."""
     previews = _output_previews(plan.rows, keys, plan.wanted) if spec.partitioning.rule == "example" else {}
-    return (_of_executions if stage == "executions" else _of_scores)(plan.rows, keys, plan.wanted, previews)
+    described = (_of_executions if stage == "executions" else _of_scores)(plan.rows, keys, plan.wanted, previews)
+    whole = plan.part == WHOLE and plan.run.counts and isinstance(spec.partitioning.rule, int)
+    return {key: {"records": 0} for key in spec.partitioning.keys if whole} | described  # A bucket may be empty.
 
 
 def partition_events(
     instance: dg.DagsterInstance, spec: EvalSpec, plan: Plan, stage: str, described: dict[str, Metadata]
 ) -> Iterator[dg.AssetMaterialization]:
-    keys, shared = spec.partitioning.keys, of_run(plan.store, plan.run)
-    if plan.part == WHOLE and not plan.run.filtered and isinstance(spec.partitioning.rule, int):
-        described = {key: described.get(key, {"records": 0}) for key in keys}
+    shared = of_run(plan.store, plan.run)
     return unofficial.materializations(
         instance,
         spec.key(stage),
-        {key: described[key] | shared for key in keys if key in described},
+        {key: entries | shared for key, entries in described.items()},
         version=plan.run.run_id,
         code_version=spec.code_versions[stage],
         upstream=spec.key("dataset" if stage == "executions" else "executions"),
@@ -159,8 +169,8 @@ def _of_scores(rows: RunRows, keys: Sequence[str], wanted: ExampleSet, outputs: 
 
 
 def of_summary(store: Store, report: Report) -> Metadata:
-    assert report.run is not None
-    summary, usage = report.summary, report.summary.usage
+    run, summary, usage = report.run, report.summary, report.summary.usage
+    assert run is not None
     failures = [
         dg.TableRecord(
             {
@@ -179,63 +189,82 @@ def of_summary(store: Store, report: Report) -> Metadata:
         "cost_usd": usage.cost and float(usage.cost),
         "estimated_cost_usd": usage.estimated_cost_usd and float(usage.estimated_cost_usd),
     }
+    # Dagster draws one line for each name, so a model that was chosen gets lines of its own.
+    numbers |= {f"{name} ({report.model})": value for name, value in numbers.items() if report.model}
+    numbers |= {name: getattr(summary, name) for name in ("records", "passed", "failed", "errors")}
+    problems = [problem for problem in report.problems if problem != UNSENT]  # That is for `exports` to show.
     return known(
         {
-            "result": f"{report.status}: {facts.headline(summary)}",
-            **numbers,
-            # Dagster draws one line for each name, so a model that was chosen gets lines of its own.
-            **({f"{name} ({report.model})": value for name, value in numbers.items()} if report.model else {}),
-            "records": summary.records,
-            "passed": summary.passed,
-            "failed": summary.failed,
-            "errors": summary.errors,
-            "report": dg.MetadataValue.md(markdown.render(report)),
+            "result": f"{_caveat(run)}{'failed' if problems else 'passed'}: {facts.headline(summary)}",
+            "why": preview(" ".join(problems), _PREVIEW) or None,
             "failures": dg.MetadataValue.table(failures) if failures else None,
-            "assembled": report.run.assembled,
-            "filtered": report.run.filtered,
-            "launched_by": report.run.launched_by,
-            **of_run(store, report.run),
+            "run_the_failed_again": dg.MetadataValue.url(_launchpad(run)) if failures and run.counts else None,
+            **(numbers if run.counts else {}),
+            "report": dg.MetadataValue.md(markdown.render(report)),
+            "assembled": run.assembled,
+            "filtered": run.filtered,
+            "launched_by": run.launched_by,
+            **of_run(store, run),
         }
     )
 
 
-def summary_checks(report: Report) -> list[dg.AssetCheckResult]:
-    summary = report.summary
-    complete = f"{count(summary.records, 'record')}, all with one fingerprint."
-    gates = " ".join(map(markdown.text, report.gate_problems)) or facts.headline(summary)
-    numbers: Metadata = {"pass_rate": float(summary.pass_rate), "failed": summary.failed, "run_id": report.run_id}
-    return [
-        dg.AssetCheckResult(passed=True, check_name="complete", description=complete),
-        dg.AssetCheckResult(passed=not report.gate_problems, check_name="gates", description=gates, metadata=numbers),
-    ]
+def _caveat(run: Run) -> str:
+    return "" if run.counts else f"Only a part ({run.selection}), which sets no check; "
 
 
-def of_comparison(store: Store, report: Report) -> Metadata:
-    assert report.run is not None
-    if (compared := report.comparison) is None:
-        return {"verdict": _NO_BASELINE, **of_run(store, report.run)}
-    return {
+def _launchpad(run: Run) -> str:
+    """The eval's Launchpad, filled in to call the run's failed examples again."""
+    options = {"only_failed": True, "accept_code_change": False, **settings_of(run).given}
+    config = urlencode({"config": dumps({"resources": {RESOURCE: {"config": options}}})})
+    return f"/guess/{job_name(slug(run.eval_id))}/playground/setup?{config}"
+
+
+def of_comparison(store: Store, report: Report, compared: Comparison | None) -> Metadata:
+    run = report.run
+    assert run is not None
+    if compared is None or not run.counts:
+        said = changes.VERDICTS[compared.verdict] if compared else _NO_BASELINE
+        return {"verdict": _caveat(run) + said, **of_run(store, run)}
+    entries = {
         "verdict": compared.verdict,
-        "rule": f"{compared.rule} ({compared.rule_reason})",
-        "baseline_run_id": compared.baseline_run_id,
+        "why": preview(" ".join(compared.reasons[:3]), _PREVIEW) or None,
+        "comparison": dg.MetadataValue.md(changes.section(compared)),
         "pass_rate_delta": float(compared.pass_rate_delta),
         "p_value": compared.paired.p_value,
         "newly_failing": len(compared.new_failed_examples),
         "fixed": len(compared.fixed_examples),
-        "comparison": dg.MetadataValue.md(changes.section(compared)),
-        **of_run(store, report.run),
+        "rule": f"{compared.rule} ({compared.rule_reason})",
+        "baseline_run_id": compared.baseline_run_id,
     }
+    return known(entries) | of_run(store, run)
 
 
-def regression_check(report: Report) -> dg.AssetCheckResult:
-    compared = report.comparison
-    said = [changes.VERDICTS[compared.verdict] + ".", *compared.reasons[:3]] if compared else [_NO_BASELINE]
-    return dg.AssetCheckResult(
-        passed=not (compared and compared.fails),
-        check_name="no_regression",
-        description=markdown.text(" ".join(said), 1000),
-        metadata={"run_id": report.run_id},
-    )
+def last_counted(store: Store, eval_id: str, *, compared: bool = False) -> Report | None:
+    counted = (report for report in store.catalog.history(eval_id) if report.run and report.run.counts)
+    return next((report for report in counted if not compared or report.comparison), None)
+
+
+def checks(store: Store, shown: Report, stage: str) -> list[dg.AssetCheckResult]:
+    """Dagster greys out a check that a run leaves out. So a run that does not count repeats the last that did."""
+    counts = shown.run and shown.run.counts
+    if (report := shown if counts else last_counted(store, shown.eval_id, compared=stage == "comparison")) is None:
+        return []
+    summary, compared = report.summary, report.comparison
+    if stage == "summary":
+        problems = [problem for problem in report.gate_problems if problem in report.problems]
+        results = {
+            "complete": (True, [f"{count(summary.records, 'record')}, all with one fingerprint."]),
+            "gates": (not problems, problems or [facts.headline(summary)]),
+        }
+    else:
+        said = [changes.VERDICTS[compared.verdict] + ".", *compared.reasons[:3]] if compared else [_NO_BASELINE]
+        results = {"no_regression": (not (compared and compared.fails), said)}
+    about = known({"pass_rate": float(summary.pass_rate), "failed": summary.failed, "run_id": report.run_id})
+    return [
+        dg.AssetCheckResult(passed=ok, check_name=name, description=markdown.text(" ".join(said), 1000), metadata=about)
+        for name, (ok, said) in results.items()
+    ]
 
 
 def of_exports(store: Store, report: Report, paths: dict[str, str]) -> Metadata:
@@ -250,12 +279,12 @@ def of_exports(store: Store, report: Report, paths: dict[str, str]) -> Metadata:
 
 def verdict_events(instance: dg.DagsterInstance, spec: EvalSpec, store: Store, report: Report) -> Iterator[Any]:
     """`summary` and `comparison` with their checks, for a run that was made outside the eval's job."""
-    shown = [("summary", "scores", of_summary(store, report), summary_checks(report))]
-    if report.comparison:
-        shown.append(("comparison", "summary", of_comparison(store, report), [regression_check(report)]))
-    for stage, upstream, entries, checks in shown:
+    shown = {"summary": ("scores", of_summary(store, report))}
+    if report.comparison or (report.run and report.run.launched_by == "dagster"):
+        shown["comparison"] = ("summary", of_comparison(store, report, report.comparison))
+    for stage, (upstream, entries) in shown.items():
         key = spec.key(stage)
         yield from unofficial.materializations(
             instance, key, {None: entries}, version=report.run_id, upstream=spec.key(upstream)
         )
-        yield from (unofficial.check_event(key, check) for check in checks)
+        yield from (unofficial.check_event(key, check) for check in checks(store, report, stage))

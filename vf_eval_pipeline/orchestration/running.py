@@ -1,6 +1,7 @@
 """Running the engine inside a Dagster step."""
 
 import asyncio
+import json
 import signal
 import threading
 from collections.abc import Coroutine, Iterator
@@ -14,9 +15,12 @@ from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.run import new_run_id
 from vf_eval_pipeline.core.secrets import mask
 from vf_eval_pipeline.core.threads import run_sync
+from vf_eval_pipeline.engine.budget import Budget
 from vf_eval_pipeline.engine.command import Command
+from vf_eval_pipeline.orchestration import unofficial
 from vf_eval_pipeline.orchestration.location import Location
-from vf_eval_pipeline.orchestration.options import RESOURCE, request_of
+from vf_eval_pipeline.orchestration.options import RESOURCE, in_dagsters_words, request_of
+from vf_eval_pipeline.orchestration.tags import LAUNCH_TAG, SPENT_TAG
 from vf_eval_pipeline.project import Project
 
 T = TypeVar("T")
@@ -30,7 +34,7 @@ def first_attempt(context: Context) -> dg.RunRecord:
     instance = context.instance
     record: dg.RunRecord | None = instance.get_run_record_by_id(context.run.run_id)
     assert record is not None
-    while parent_id := record.dagster_run.parent_run_id:
+    while parent_id := unofficial.parent_id(record.dagster_run):
         parent = instance.get_run_record_by_id(parent_id)
         if parent is None or parent.dagster_run.is_success:
             break
@@ -50,8 +54,13 @@ def command_of(location: Location, context: Context, first: dg.RunRecord) -> Com
     return Command(request, project, location.store, "dagster", first.dagster_run.run_id)
 
 
-def wait(context: Context, command: Command, work: Coroutine[Any, Any, T]) -> T:
-    """Runs some of the engine's work, and logs its progress."""
+def runs_with(instance: dg.DagsterInstance, tag: str, value: str) -> list[dg.DagsterRun]:
+    """Newest first."""
+    return [record.dagster_run for record in instance.get_run_records(dg.RunsFilter(tags={tag: value}))]
+
+
+def wait(context: Context, command: Command, work: Coroutine[Any, Any, T], part: float | None = None) -> T:
+    """Runs some of the engine's work within the launch's budget, or that `part` of it, and logs its progress."""
 
     async def log_progress() -> None:
         while True:
@@ -67,8 +76,31 @@ def wait(context: Context, command: Command, work: Coroutine[Any, Any, T]) -> T:
         finally:
             logging.cancel()
 
-    with _plain_interrupts():
+    with _budgeted(context, command, part), _plain_interrupts():
         return run_sync(logged())
+
+
+@contextmanager
+def _budgeted(context: Context, command: Command, part: float | None) -> Iterator[None]:
+    """A launch may be many runs and processes. Each notes in a tag what it has spent, and the next goes on from it."""
+
+    def spent(runs: list[dg.DagsterRun]) -> tuple[float, float]:
+        noted = [json.loads(run.tags.get(SPENT_TAG.format(run.run_id), "[0, 0]")) for run in runs]
+        return sum(tokens for tokens, _ in noted), sum(cost for _, cost in noted)
+
+    instance, run, request = context.instance, context.run, command.request
+    max_tokens, max_cost = (limit and limit * (part or 1) for limit in (request.max_tokens, request.max_cost))
+    shared = next((tag for tag in (LAUNCH_TAG, unofficial.BACKFILL_TAG) if tag in run.tags and not part), None)
+    launch = runs_with(instance, shared, run.tags[shared]) if shared else []
+    others = spent([other for other in launch if other.run_id != run.run_id])
+    own = spent([instance.get_run_by_id(run.run_id) or run])
+    command.budget = budget = Budget(max_tokens, max_cost, others[0] + own[0], others[1] + own[1])
+    try:
+        yield
+    finally:
+        if budget.limited:
+            note = json.dumps([budget.tokens - others[0], budget.cost - others[1]])
+            unofficial.tag_run(instance, run.run_id, {SPENT_TAG.format(run.run_id): note})
 
 
 @contextmanager
@@ -85,13 +117,12 @@ def _plain_interrupts() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-@contextmanager
-def as_failure() -> Iterator[None]:
+def as_failure(events: Iterator[T]) -> Iterator[T]:
     """Our errors reach Dagster as their message, without the causes, whose text is not masked."""
     try:
-        yield
+        yield from events
     except EvalError as error:
-        message = mask(str(error))
+        message = in_dagsters_words(mask(str(error)))
     else:
         return
     raise dg.Failure(message, allow_retries=False)

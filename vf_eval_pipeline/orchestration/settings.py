@@ -20,8 +20,13 @@ class DagsterSettings(Section):
     sensor_interval_s: Annotated[int, Meta(ge=1)] = 30
 
     @property
+    def own_ui(self) -> str | None:
+        """Under `vf-eval ui`, where its webserver listens."""
+        return os.environ.get("VF_EVAL_UI_ADDRESS")
+
+    @property
     def ui(self) -> str:
-        return (os.environ.get("VF_EVAL_DAGSTER_URL") or self.url or "http://127.0.0.1:3000").rstrip("/")
+        return (os.environ.get("VF_EVAL_DAGSTER_URL") or self.url or self.own_ui or "http://127.0.0.1:3000").rstrip("/")
 
     @property
     def webhook(self) -> str | None:

@@ -1,12 +1,11 @@
 """What each of an eval's six assets does: take one step of the engine, and say what came of it."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterator
+from typing import Any, NoReturn
 
 import dagster as dg
 
-from vf_eval_pipeline.core.errors import IncompleteRunError, some_of
-from vf_eval_pipeline.core.names import job_name
+from vf_eval_pipeline.core.errors import EvalError, IncompleteRunError, describe, some_of
 from vf_eval_pipeline.core.text import count
 from vf_eval_pipeline.engine import models
 from vf_eval_pipeline.engine.evaluation import Evaluation
@@ -16,12 +15,14 @@ from vf_eval_pipeline.engine.plan import Plan
 from vf_eval_pipeline.orchestration import metadata, unofficial
 from vf_eval_pipeline.orchestration.binding import Step
 from vf_eval_pipeline.orchestration.metadata import Metadata
+from vf_eval_pipeline.orchestration.options import in_dagsters_words
 from vf_eval_pipeline.orchestration.running import wait
 from vf_eval_pipeline.orchestration.tags import RUN_ID_TAG, SHARE_TAG, SPREAD_TAG, STATE_TAG, WAITING
 from vf_eval_pipeline.reports import changes, markdown
 from vf_eval_pipeline.store.examples import Examples
 
 Events = Iterator[Any]
+_FAULT = "candidates"
 
 
 def dataset(step: Step) -> Events:
@@ -50,18 +51,16 @@ def executions(step: Step) -> Events:
 
 def _workers(step: Step, plan: Plan) -> int:
     """Over how many Dagster runs to spread. Only a launch of the whole job is spread."""
-    run, workers = step.context.run, step.spec.location.settings.workers
-    if step.ranged is not None and (step.partial or unofficial.BACKFILL_TAG in run.tags):
+    tags = step.context.run.tags
+    if step.partial or SHARE_TAG in tags or unofficial.BACKFILL_TAG in tags or not step.sums_up:
         return 1
-    selected = run.asset_selection is None or step.spec.key("summary") in run.asset_selection
-    if workers == 1 or SHARE_TAG in run.tags or not (selected and run.job_name == job_name(step.spec.slug)):
-        return 1
-    return min(workers, plan.concurrency, len(step.partitions(plan)))
+    workers = step.spec.location.settings.workers
+    return min(workers, plan.concurrency, len(step.partitions(plan))) if workers > 1 else 1
 
 
 def _measure(step: Step, evaluation: Evaluation) -> None:
     with evaluation.plan.rows.claim(evaluation.plan.part):
-        wait(step.context, step.command, evaluation.measure())
+        wait(step.context, step.command, evaluation.measure(), step.part)
 
 
 def scores(step: Step) -> Events:
@@ -71,23 +70,22 @@ def scores(step: Step) -> Events:
 
 
 def _by_partition(step: Step, plan: Plan, stage: str, totals: Metadata) -> Events:
-    spec, context = step.spec, step.context
-    described = metadata.by_partition(spec, plan, stage, step.keys(plan))
-    totals = {**totals, **metadata.of_run(step.store, plan.run)}
-    known = set(spec.partitioning.keys)
-    if unknown := [key for key in described if key not in known]:
-        totals["without_partition"] = some_of(unknown)
-        context.log.warning(f"These ran but have no partition until the code location reloads: {some_of(unknown)}.")
-    if step.ranged is None:
-        for event in metadata.partition_events(context.instance, spec, plan, stage, described):
-            context.log_event(event)
+    """Dagster makes an event for each partition of a range. Any other is logged by hand, even one it has yet to see."""
+    context, described = step.context, metadata.by_partition(step.spec, plan, stage, step.keys(plan))
+    totals = totals | metadata.of_run(step.store, plan.run)
     for key in step.ranged or ():
-        gone = {"note": "No selected example of the dataset, as it reads now, is in this partition."}
-        context.add_asset_metadata(described.get(key, gone), partition_key=key)
-    yield dg.MaterializeResult(metadata=totals, data_version=dg.DataVersion(plan.run.run_id))
+        unasked = {"note": "This run had no example in this partition."}
+        context.add_asset_metadata(described.pop(key, unasked) | totals, partition_key=key)
+    for event in metadata.partition_events(context.instance, step.spec, plan, stage, described):
+        context.log_event(event)
+    yield dg.MaterializeResult(metadata=None if step.ranged else totals, data_version=dg.DataVersion(plan.run.run_id))
 
 
 def summary(step: Step) -> Events:
+    """It also decides, so that what it shows is the stored verdict."""
+    if not step.has_last_word():
+        step.context.log.info("The last run of this backfill makes the summary.")
+        return
     try:
         evaluation = step.to_summarize()
         if not evaluation.is_scored:
@@ -95,39 +93,45 @@ def summary(step: Step) -> Events:
         with evaluation.plan.rows.claim():
             report = evaluation.summarize()
     except IncompleteRunError as refusal:
-        yield _incomplete(step, refusal)
-        return
+        yield from _refused(step, refusal)
+    if not (report.verdict and report.verdict.decided):
+        step.decide(evaluation)
     evaluation.close()
     yield dg.MaterializeResult(
-        metadata=metadata.of_summary(step.store, report),
-        data_version=dg.DataVersion(report.run_id),
-        check_results=metadata.summary_checks(report),
+        metadata=metadata.of_summary(step.store, report), data_version=dg.DataVersion(report.run_id)
     )
+    yield from metadata.checks(step.store, report, "summary")
 
 
-def _incomplete(step: Step, refusal: IncompleteRunError) -> dg.AssetCheckResult:
+def _refused(step: Step, refusal: IncompleteRunError) -> Generator[dg.AssetCheckResult, None, NoReturn]:
     examples, missing = Examples(step.store.files, step.eval_id, step.dataset()), set(refusal.missing)
     pairs = zip(step.spec.partitioning.key_by_position(examples), examples.ids(), strict=True)
     keys = list(dict.fromkeys(key for key, name in pairs if name in missing))
-    new = [key for key in keys if key not in step.spec.partitioning.keys]
-    reload = f" Reload the code location to see {some_of(new)}." if new else ""
-    message = f"The summary is refused. {refusal} Missing partitions: {some_of(keys, 300)}.{reload}"
-    step.context.log.error(message)
-    return dg.AssetCheckResult(
+    message = (
+        f"The summary is refused. {refusal}\nMissing partitions: {some_of(keys, 300)}. Finished calls are saved, "
+        "and materializing `summary` with what follows it makes none again."
+    )
+    yield dg.AssetCheckResult(
         passed=False,
         check_name="complete",
-        description=markdown.text(message, 10_000),
+        description=markdown.text(in_dagsters_words(message), 10_000),
         metadata={"missing_examples": len(missing), "missing_partitions": dg.MetadataValue.json(keys[:1000])},
     )
+    raise EvalError(message)
 
 
 def comparison(step: Step) -> Events:
     evaluation = step.summarized()
-    wait(step.context, step.command, evaluation.decide())
-    entries = metadata.of_comparison(step.store, evaluation.report)
-    if step.request.candidate_models:
-        entries |= _with_candidates(step, evaluation)
-    yield dg.MaterializeResult(metadata=entries, check_results=[metadata.regression_check(evaluation.report)])
+    step.decide(evaluation)
+    entries = metadata.of_comparison(step.store, evaluation.report, evaluation.report.comparison)
+    try:
+        entries |= _with_candidates(step, evaluation) if step.request.candidate_models else {}
+    except EvalError as error:  # The eval's own verdict and reports come first, so the run's last step fails for it.
+        entries[_FAULT] = in_dagsters_words(f"The candidates were not compared. {describe(error)}")
+    yield dg.MaterializeResult(metadata=entries)
+    yield from metadata.checks(step.store, evaluation.report, "comparison")
+    if _FAULT in entries and not unofficial.selects(step.context.run, step.spec.key("exports")):
+        raise EvalError(entries[_FAULT])
 
 
 def _with_candidates(step: Step, evaluation: Evaluation) -> Metadata:
@@ -153,5 +157,7 @@ def exports(step: Step) -> Events:
     step.store.tidy()
     entries = metadata.of_exports(step.store, evaluation.report, evaluation.artifacts)
     if evaluation.unsent:
-        raise dg.Failure(" ".join(evaluation.unsent), metadata=entries)
+        raise dg.Failure(in_dagsters_words(" ".join(evaluation.unsent)), metadata=entries)
     yield dg.MaterializeResult(metadata=entries)
+    if fault := step.shown("comparison", _FAULT, own=True):
+        raise EvalError(fault)

@@ -7,13 +7,13 @@ import dagster as dg
 from pydantic import Field
 
 from vf_eval_pipeline.core.definition import EvalDefinition
-from vf_eval_pipeline.core.errors import EvalError, NotFoundError, suggest
+from vf_eval_pipeline.core.errors import EvalError, NotFoundError, UsageError, suggest
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.engine.evaluation import Evaluation
 from vf_eval_pipeline.engine.launch import run_suite
 from vf_eval_pipeline.orchestration import metadata, running, unofficial
 from vf_eval_pipeline.orchestration.location import EvalSpec, Location
-from vf_eval_pipeline.orchestration.options import RESOURCE
+from vf_eval_pipeline.orchestration.options import RESOURCE, in_dagsters_words
 from vf_eval_pipeline.project.discovery import Discovery, LoadFailure
 
 
@@ -22,29 +22,32 @@ class Choice(dg.Config):
     evals: list[str] = Field([], description="Only the evals with these ids.")
 
 
+def _run(location: Location, specs: Mapping[str, EvalSpec], context: Any, choice: Choice) -> Iterator[Any]:
+    first = running.first_attempt(context)
+    command, finished = running.command_of(location, context, first), list[Evaluation]()
+
+    def ended(evaluation: Evaluation, error: EvalError | None) -> None:
+        finished.extend([] if error else [evaluation])
+
+    if command.request.only_failed:
+        raise UsageError("--only-failed applies to one eval. Launch that eval's job.")
+    chosen = _chosen(choice, command.project.discover())
+    outcome = running.wait(context, command, run_suite(command, chosen, running.derived_id(first, "suite"), ended))
+    for entry in outcome.entries:
+        context.log.info(in_dagsters_words(f"{entry.eval_id} {entry.status}: {entry.outcome}"))
+    for evaluation in finished:
+        if spec := specs.get(slug(evaluation.run.eval_id)):
+            yield from _events(context.instance, spec, evaluation)
+    faults = [f"{entry.eval_id}: {entry.outcome}" for entry in outcome.entries if entry.report is None]
+    if faults := faults + [problem for evaluation in finished for problem in evaluation.unsent]:
+        raise EvalError("\n".join(faults))
+    yield dg.Output(None, metadata={"reports": dg.MetadataValue.path(outcome.artifacts["directory"])})
+
+
 def all_evals(location: Location, specs: Mapping[str, EvalSpec]) -> dg.JobDefinition:
     @dg.op(name="choose_evals", required_resource_keys={RESOURCE}, out=dg.Out(dg.Nothing))
     def run_chosen(context: dg.OpExecutionContext, config: Choice):  # type: ignore[no-untyped-def]
-        with running.as_failure():
-            first = running.first_attempt(context)
-            command, finished = running.command_of(location, context, first), list[Evaluation]()
-
-            def ended(evaluation: Evaluation, error: EvalError | None) -> None:
-                finished.extend([] if error else [evaluation])
-
-            chosen = _chosen(config, command.project.discover())
-            outcome = running.wait(
-                context, command, run_suite(command, chosen, running.derived_id(first, "suite"), ended)
-            )
-            for entry in outcome.entries:
-                context.log.info(f"{entry.eval_id} {entry.status}: {entry.outcome}")
-            for evaluation in finished:
-                if spec := specs.get(slug(evaluation.run.eval_id)):
-                    yield from _events(context.instance, spec, evaluation)
-            faults = [f"{entry.eval_id}: {entry.outcome}" for entry in outcome.entries if entry.report is None]
-            if faults := faults + [problem for evaluation in finished for problem in evaluation.unsent]:
-                raise EvalError("\n".join(faults))
-        yield dg.Output(None, metadata={"reports": dg.MetadataValue.path(outcome.artifacts["directory"])})
+        yield from running.as_failure(_run(location, specs, context, config))
 
     @dg.job(name="all_evals", executor_def=dg.in_process_executor)
     def job() -> None:

@@ -1,7 +1,7 @@
-"""What starts an eval by itself: the night, or a changed dataset. Both spend money, so both start switched off."""
+"""What happens by itself: a run at night or for a changed dataset, which both start switched off, and a reload."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -9,8 +9,10 @@ import msgspec
 
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.names import job_name
-from vf_eval_pipeline.orchestration.location import UNREADABLE, EvalSpec, Location, dataset_files, examples_version
+from vf_eval_pipeline.orchestration.location import EvalSpec, Location, dataset_files, examples_version
 from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
+from vf_eval_pipeline.orchestration.unofficial import is_backfilling
+from vf_eval_pipeline.project.discovery import eval_files
 
 
 def nightly(location: Location, name: str, job: Any, when: tuple[str, str]) -> dg.ScheduleDefinition:
@@ -31,11 +33,8 @@ class _Seen(msgspec.Struct, array_like=True):
     changes: int = 0  # Dagster never uses a run key twice, and a dataset may return to an earlier version.
 
 
-def _stamp(spec: EvalSpec) -> str:
-    with suppress(OSError):
-        found = [path.stat() for path in dataset_files(spec.definition, spec.location.project.root)]
-        return " ".join(f"{file.st_size}:{file.st_mtime_ns}" for file in found) or spec.code_versions["dataset"]
-    return UNREADABLE
+def _stamp(files: Iterable[Path]) -> str:
+    return " ".join(f"{path.stat().st_size}:{path.stat().st_mtime_ns}" if path.exists() else "-" for path in files)
 
 
 def dataset_changes(location: Location, specs: Mapping[str, EvalSpec], jobs: Mapping[str, Any]) -> dg.SensorDefinition:
@@ -50,7 +49,8 @@ def dataset_changes(location: Location, specs: Mapping[str, EvalSpec], jobs: Map
         seen = msgspec.json.decode(context.cursor or "{}", type=dict[str, _Seen])
         requests = []
         for name, spec in specs.items():
-            before, stamp = seen.get(name), _stamp(spec)
+            before, stamp = seen.get(name), _stamp(dataset_files(spec.definition, location.project.root))
+            stamp = stamp or spec.code_versions["dataset"]
             if before and before.files == stamp:
                 continue
             seen[name] = now = _Seen(stamp, examples_version(spec.definition, location.project.root))
@@ -60,5 +60,30 @@ def dataset_changes(location: Location, specs: Mapping[str, EvalSpec], jobs: Map
                     key = f"{name}/{now.changes}/{now.version}"
                     requests.append(dg.RunRequest(run_key=key, job_name=job_name(name)))
         return dg.SensorResult(requests, None if requests else "No dataset has changed.", dumps(seen))
+
+    return sensor
+
+
+def project_changes(location: Location, specs: Mapping[str, EvalSpec], webserver: str) -> dg.SensorDefinition:
+    project = location.project
+    read = [Path(r.name) for r in project.origin(untouched=True).loading.reads if r.kind in ("module", "file")]
+
+    def stamp() -> tuple[list[Path], str]:
+        datasets = (file for spec in specs.values() for file in dataset_files(spec.definition, project.root))
+        files = [project.root / "pyproject.toml", *read, *datasets, *eval_files(project.eval_folders)]
+        return files, _stamp(files)
+
+    loaded = stamp()
+
+    @dg.sensor(name="project_changes", minimum_interval_seconds=2, default_status=dg.DefaultSensorStatus.RUNNING)
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Reloads the code location when an eval, its code or its dataset changes."""
+        if stamp() == loaded or is_backfilling(context.instance):
+            return dg.SkipReason("Nothing has changed, or a backfill still needs the partitions as they were.")
+        from vf_eval_pipeline.net.http import async_client, send_sync
+
+        reload = {"query": "mutation { reloadWorkspace { __typename } }"}
+        send_sync(async_client(timeout_s=50), "POST", f"{webserver}/graphql", json=reload, resend=False)
+        return dg.SkipReason("The project has changed, and was reloaded.")
 
     return sensor

@@ -1,12 +1,15 @@
 """All that relies on parts of Dagster which it does not mark public. `tests/dagster/test_unofficial.py` checks each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.definitions_load_context import DefinitionsLoadContext, DefinitionsLoadType
+from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 
 # Tags that Dagster sets.
 RUN_KEY_TAG, BACKFILL_TAG, DATA_VERSION_TAG = "dagster/run_key", "dagster/backfill", "dagster/data_version"
+_LAST_KEY_TAGS = ("dagster/asset_partition_range_end", "dagster/partition")
 
 
 def is_over(run: dg.DagsterRun) -> bool:
@@ -18,20 +21,41 @@ def tag_run(instance: dg.DagsterInstance, run_id: str, tags: Mapping[str, str]) 
     instance.add_run_tags(run_id, tags)
 
 
-def find_runs(instance: dg.DagsterInstance, wanted: dg.RunsFilter) -> list[dg.DagsterRun]:
-    """Newest first."""
-    return list(instance.get_runs(wanted))
+def parent_id(run: dg.DagsterRun) -> str | None:
+    """The run that this one re-executes."""
+    return run.parent_run_id
 
 
-def backfill_size(context: dg.AssetExecutionContext) -> int:
-    """How many partitions the backfill has that this run is part of; 0 if there is none."""
-    backfill_id = context.run.tags.get(BACKFILL_TAG)
-    backfill = context.instance.get_backfill(backfill_id) if backfill_id else None
+def selects(run: dg.DagsterRun, key: dg.AssetKey) -> bool:
+    """Whether a run of a job that has the asset includes it."""
+    return not run.asset_selection or key in run.asset_selection
+
+
+def last_key(run: dg.DagsterRun) -> str | None:
+    """The partition with which the run's range ends, if it has one."""
+    return next((run.tags[tag] for tag in _LAST_KEY_TAGS if tag in run.tags), None)
+
+
+def backfill_keys(instance: dg.DagsterInstance, run: dg.DagsterRun, key: dg.AssetKey) -> set[str]:
+    """The asset's partitions in the backfill that the run is part of, if any."""
+    backfill = instance.get_backfill(run.tags[BACKFILL_TAG]) if BACKFILL_TAG in run.tags else None
     if backfill and backfill.asset_backfill_data:
-        return len(
-            backfill.asset_backfill_data.target_subset.partitions_subsets_by_asset_key.get(context.asset_key, ())
-        )
-    return len(backfill.partition_names or ()) if backfill else 0
+        subset = backfill.asset_backfill_data.target_subset.partitions_subsets_by_asset_key.get(key)
+        return set(subset.get_partition_keys() if subset else ())
+    return set((backfill and backfill.partition_names) or ())
+
+
+def is_backfilling(instance: dg.DagsterInstance) -> bool:
+    return bool(instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]), limit=1))
+
+
+def as_launched(name: str, read: Callable[[], str]) -> str:
+    """What `read` gave when the code location loaded, also in the process of a run, which loads the code anew."""
+    context = DefinitionsLoadContext.get()
+    if context.load_type == DefinitionsLoadType.RECONSTRUCTION:
+        return str(context.reconstruction_metadata.get(name) or read())
+    context.add_to_pending_reconstruction_metadata(name, text := read())
+    return text
 
 
 def materializations(
