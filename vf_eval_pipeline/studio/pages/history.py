@@ -110,7 +110,7 @@ def relatives(store: Store, run: Run) -> tuple[list[Row], list[Row]]:
     rows = _fetch(
         store,
         f"""
-        SELECT run, run_id, started_at, records, passed, parent_run_id IS NOT DISTINCT FROM $id AS belongs FROM runs
+        SELECT run, run_id, started_at, passed, failed, parent_run_id IS NOT DISTINCT FROM $id AS belongs FROM runs
         WHERE eval_id = $eval AND (belongs OR counts AND variant IS NOT DISTINCT FROM $variant
                                    AND (started_at, run_id) < ($started::TIMESTAMPTZ, $id))
         QUALIFY row_number() OVER (PARTITION BY belongs {_NEWEST}) < {_STRIP_RUNS} {_NEWEST}
@@ -126,25 +126,24 @@ def relatives(store: Store, run: Run) -> tuple[list[Row], list[Row]]:
 def strips(store: Store, run: Run, earlier: list[Row], example_ids: Collection[str]) -> dict[str, list[Row]]:
     """How each example did in the `earlier` runs and in this one, oldest first.
 
-    A run in which it had another input or reference is `edited`. One that did not have it has no `records`.
+    A run in which it had another input or reference is `edited`. One that did not have it has no `calls`.
     """
     read, shown = 0, [run]
     for row in earlier:
         if read < _STRIP_RECORDS:
-            read += row["records"]
+            read += row["passed"] + row["failed"]
             shown.insert(0, row["run"])
     if not (example_ids and earlier):
         return {}
     query = f"""
-        SELECT example_id, run_id, position, count(*) AS records, sum(v.passed::INT) AS passed, case_hash
-        FROM (FROM verdicts WHERE {among("ids")}) v JOIN runs USING (run_id)
-        JOIN (SELECT dataset_hash, position, case_hash FROM examples WHERE {among("ids")})
-        USING (dataset_hash, position) GROUP BY ALL
+        SELECT e.example_id, run_id, position, count(*) AS calls, sum(v.passed::INT) AS passed, case_hash
+        FROM (FROM examples WHERE {among("ids")}) e JOIN runs USING (dataset_hash)
+        JOIN verdicts v USING (run_id, position) GROUP BY ALL
     """
     found = {(row["example_id"], row["run_id"]): row for row in ask(store, shown, query, ids=dumps(list(example_ids)))}
 
     def cell(name: str, then: Run) -> Row:
-        row = found.get((name, then.run_id), {"records": 0})
+        row = found.get((name, then.run_id), {"calls": 0})
         return row | {"run": then, "edited": row.get("case_hash") != found[name, run.run_id]["case_hash"]}
 
     return {name: [cell(name, then) for then in shown] for name in example_ids}

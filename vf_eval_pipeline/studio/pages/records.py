@@ -22,10 +22,9 @@ def among(parameter: str) -> str:
     return f"""example_id IN (SELECT unnest(from_json(${parameter}, '["TEXT"]')))"""
 
 
-_NEW = f"(NOT passed AND {among('new')})"
 _SHOW = {
     "": "true",
-    "new": _NEW,
+    "new": "is_new",
     "failed": "NOT passed",
     "errors": "errored",
     "passed": "passed",
@@ -69,14 +68,14 @@ def ask(store: Store, runs: list[Run], query: str, **parameters: Any) -> list[Ro
 
 def _hits(search: Search, new: Sequence[str]) -> tuple[str, dict[str, str]]:
     """A query for the records that fit, and its parameters. `new` has the ids of the newly failing examples."""
-    conditions, parameters = [_SHOW[search.show]], {"new": dumps(new)}
+    conditions, parameters = [_SHOW[search.show]], {"new": dumps(new)} if new else {}
     if text := search.q.strip():
         conditions.append(_TEXT)
         parameters |= {"text": text, "json": dumps(text)[1:-1]}
     if search.metric:
         conditions.append(_MISSED)
         parameters["metric"] = search.metric
-    columns = f"position, repetition, passed, {_NEW} AS is_new"
+    columns = f"position, repetition, passed, NOT passed AND {among('new') if new else 'false'} AS is_new"
     return f"SELECT {columns} FROM verdicts WHERE {' AND '.join(conditions)}", parameters
 
 

@@ -1,5 +1,6 @@
 """The pages about evals and their runs: each one's address, and what it shows."""
 
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -72,7 +73,8 @@ def one_run(
         return render("waiting", job=job, run=store.catalog.pending(run_id))
     new, (earlier, children) = report.new_failures, history.relatives(store, run)
     page = records.find(store, run, search, new)
-    newest = records.find(store, run, records.Search(show="new"), new[:_NEW_SHOWN]).rows if new else []
+    by_example = {row["example_id"]: row for row in page.rows if row["is_new"] and not search.given}
+    newly = dict(islice(by_example.items(), _NEW_SHOWN))
     return render(
         "run",
         report=report,
@@ -80,8 +82,8 @@ def one_run(
         run=store.catalog.pending(run.run_id),
         search=search,
         page=page,
-        new=list({row["example_id"]: row for row in newest}.values()),
-        before=passed_before(report, new[:_NEW_SHOWN]),
+        new=list(newly.values()),
+        before=passed_before(report, newly),
         strips=history.strips(store, run, earlier, {row["example_id"] for row in page.rows}),
         previous=earlier[0]["run_id"] if earlier else None,
         children=children,
