@@ -254,6 +254,7 @@ def test_the_verdict_comes_first_and_a_link_runs_the_failed_examples_again(proje
     launch(keys=("e0", "e5"), repetitions=2)
     summary = latest(instance, "summary")
     assert next(iter(latest(instance, "scores", "e1").items())) == ("verdict", "failed")
+    assert latest(instance, "scores", "e0")["failed_partitions"] == "e1, e4"
     assert (next(iter(summary)), summary["pass_rate"]) == ("result", 0.6667)
     assert [row.data["record"][:2] for row in summary["failures"].records] == ["e1", "e1", "e4", "e4"]
 

@@ -17,7 +17,8 @@ _IDS = 50
 def _alert(kind: str, subject: str, lines: list[str], url: str, **fields: object) -> Wire:
     """Slack shows `text`, in which it reads &, < and > as markup. Other receivers take the fields."""
     text = escape("\n".join(filter(None, lines)), quote=False)
-    return {"id": f"{kind}/{subject}", "kind": kind, "text": f"{text}\n<{url}|Open in Dagster>", "url": url, **fields}
+    link = f"<{escape(url, quote=False)}|Open in Dagster>"
+    return {"id": f"{kind}/{subject}", "kind": kind, "text": f"{text}\n{link}", "url": url, **fields}
 
 
 def _of_run(report: Report) -> Wire:

@@ -18,7 +18,7 @@ from vf_eval_pipeline.reports import markdown
 _ABOUT = {
     "dataset": "The examples, checked and hashed.",
     "executions": "The target's output for each example.",
-    "scores": "Each metric's result for each output.",
+    "scores": "Each metric's result for each output. Green means scored: a partition's first entry is its verdict.",
     "summary": "Pass rate, latency and usage of one whole run.",
     "comparison": "The run against its baseline, and against candidate models.",
     "exports": "Report files, and exports to platforms.",

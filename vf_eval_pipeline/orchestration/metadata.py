@@ -10,6 +10,7 @@ from msgspec import UNSET
 
 from vf_eval_pipeline.analysis.baseline import Comparison
 from vf_eval_pipeline.core.canonical import text_of
+from vf_eval_pipeline.core.errors import some_of
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.names import job_name, slug
 from vf_eval_pipeline.core.report import Report
@@ -153,6 +154,7 @@ def _of_scores(rows: RunRows, keys: Sequence[str], wanted: ExampleSet, outputs: 
                 failed[key] = failed.get(key, 0) + 1
                 if key not in reasons:
                     reasons[key] = preview(reason if name == key else f"{name}: {reason}", _PREVIEW)
+    all_failed = some_of(list(failed), 20) if failed else None  # Dagster shows each partition that ran as green.
     return {
         key: known(
             {
@@ -162,6 +164,7 @@ def _of_scores(rows: RunRows, keys: Sequence[str], wanted: ExampleSet, outputs: 
                 "passed": total - failed.get(key, 0),
                 "records": total,
                 "pass_rate": 1 - failed.get(key, 0) / total,
+                "failed_partitions": all_failed,
             }
         )
         for key, total in records.items()
@@ -216,7 +219,7 @@ def _caveat(run: Run) -> str:
 def _launchpad(run: Run) -> str:
     """The eval's Launchpad, filled in to call the run's failed examples again."""
     options = {"only_failed": True, "accept_code_change": False, **settings_of(run).given}
-    config = urlencode({"config": dumps({"resources": {RESOURCE: {"config": options}}})})
+    config = urlencode({"config": dumps({"resources": {RESOURCE: {"config": options}}})}, safe='{}":,')
     return f"/guess/{job_name(slug(run.eval_id))}/playground/setup?{config}"
 
 
@@ -254,7 +257,7 @@ def checks(store: Store, shown: Report, stage: str) -> list[dg.AssetCheckResult]
     if stage == "summary":
         problems = [problem for problem in report.gate_problems if problem in report.problems]
         results = {
-            "complete": (True, [f"{count(summary.records, 'record')}, all with one fingerprint."]),
+            "complete": (True, [f"{count(summary.records, 'record')}, and none is missing."]),
             "gates": (not problems, problems or [facts.headline(summary)]),
         }
     else:
