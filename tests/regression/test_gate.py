@@ -1,12 +1,12 @@
 """The gate on a real store: what is a regression, what stays one, and who can change that."""
 
-import json
 import shutil
 
 import pytest
 
 from support.agent import World, answer, commit, git
 from support.scoring import completion
+from support.stub import event_stream
 from vf_eval_pipeline import Score, Store, judges, metric, metrics, run_eval, targets
 from vf_eval_pipeline.reports import changes
 
@@ -365,12 +365,8 @@ def test_follow_ups_keep_to_the_budget(world):
 def test_a_live_example_that_may_write_is_never_called_again(server, monkeypatch):
     monkeypatch.setenv("AG_UI_EVAL_WRITE", "1")
     world, says = World(3), ["right"]
-    events = lambda: [{"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": says[0]}, {"type": "RUN_FINISHED"}]  # noqa: E731
-    server.reply = lambda body: (
-        200,
-        "".join(f"data: {json.dumps(e)}\n\n" for e in events()),
-        {"content-type": "text/event-stream"},
-    )
+    chunk = {"type": "TEXT_MESSAGE_CHUNK", "messageId": "m"}
+    server.answer = lambda request: event_stream(chunk | {"delta": says[0]}, {"type": "RUN_FINISHED"})
     definition = world.definition(target=targets.ag_ui(server.url, token=False), metadata={"write": True})
     assert world.run(definition).passed
     says[0] = "wrong"

@@ -12,7 +12,7 @@ def test_a_saved_baseline_lets_known_failures_through_and_stops_new_ones(project
     gate = ["run", "count", "--baseline", "base.json", "--fail-on", "regression"]
     project.cli(*gate)
     project.write("broken.txt", "e2")
-    assert "Newly failing: e2" in project.cli(*gate, "--report-dir", "out", "--junit", "j.xml", code=1)
+    assert "e2 broke" in project.cli(*gate, "--report-dir", "out", "--junit", "j.xml", code=1)
     assert "e2" in (project.root / "out/report.md").read_text()
     assert any("e2" in ElementTree.tostring(f, "unicode") for f in ElementTree.parse("j.xml").findall(".//failure"))
     assert project.table("comparisons").sort_values("compared_at").regressed.tolist() == [False, True]
@@ -26,13 +26,15 @@ def test_a_baseline_of_another_eval_is_refused_before_any_call(project):
     assert calls(project).total() == 2
 
 
-def test_a_pinned_baseline_outlives_a_regression_which_is_confirmed_by_one_more_call(project):
+def test_a_pinned_baseline_outlives_a_regression_which_is_confirmed_by_more_calls(project):
     counting(project, 10, failing=0)
     first = project.json("run", "count")["report"]["runId"]
     project.cli("baseline", "count", "--pin", first)
     project.write("broken.txt", "e2")
-    assert "came back" in project.cli("run", "count", "--fail-on", "regression", code=1)
-    assert calls(project).total() == 21 and first in project.cli("baseline", "count")
+    assert "e2 broke: passed 1 of 1 before; failed 6 of 6 now" in project.cli(
+        "run", "count", "--fail-on", "regression", code=1
+    )
+    assert calls(project).total() == 25 and first in project.cli("baseline", "count")
     assert "e2" in project.cli("compare", first, "latest", code=1)
 
 

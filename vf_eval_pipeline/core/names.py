@@ -10,9 +10,12 @@ def safe_name(name: str) -> str:
     return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
 
 
+from anyascii import anyascii
+
+
 def slug(eval_id: str) -> str:
-    """An eval's name in Dagster, which allows only ASCII letters, digits and `_`."""
-    return re.sub(r"[^A-Za-z0-9]", "_", eval_id.removeprefix("eval:"))
+    """An eval's name in Dagster, which allows only ASCII letters, digits and `_`. Other scripts are transliterated."""
+    return re.sub(r"[^A-Za-z0-9]", "_", anyascii(eval_id.removeprefix("eval:")))
 
 
 def job_name(eval_slug: str) -> str:

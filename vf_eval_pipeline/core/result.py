@@ -49,7 +49,7 @@ class Result(msgspec.Struct, kw_only=True, repr_omit_defaults=True, gc=False):
             retrieved_context=wire.get("retrievedContext"),
             citations=wire.get("citations"),
             completed=wire.get("completed"),
-            error=dumps(error) if isinstance(error := wire.get("error"), dict) else error,
+            error=dumps(error) if isinstance(error := wire.get("error") or None, dict) else error,
             duration_ms=wire.get("durationMs"),
             tool_call_id=wire.get("toolCallId"),
         )
@@ -105,6 +105,3 @@ def read_call(given: Any) -> ToolCall:
         call.metadata = others | (call.metadata or {})
     call.name = call.name.strip()
     return call
-
-
-checked_call = read_call

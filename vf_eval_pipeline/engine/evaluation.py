@@ -30,7 +30,7 @@ from vf_eval_pipeline.store.records import WHOLE, Placed
 
 logger = logging.getLogger(__name__)
 
-_UNSENT = "The required export has not been sent."
+UNSENT = "The required export has not been sent."
 _BLOCKS = (
     "The target or a judge is async but blocks the event loop, so calls waited for each other and their latency is "
     "approximate. Await its slow parts, or make it a plain function, which runs on a thread."
@@ -172,6 +172,7 @@ class Evaluation:
             return
         self.progress.stage = "Comparing"
         verdict = await self._gate.compare(report)
+        report.find_baseline = partial(self._gate.find_baseline, report.eval_id)
         excused = request.fail_on == "regression" and report.comparison is not None
         problems = report.under_floor + report.unmeasured if excused else report.gate_problems
         if report.comparison and report.comparison.fails:
@@ -193,7 +194,7 @@ class Evaluation:
         report, stored = self.report, self.report.verdict
         assert stored is not None
         self.progress.stage = "Writing"
-        problems = [problem for problem in stored.problems if not problem.startswith((_UNSENT, "The export to "))]
+        problems = [problem for problem in stored.problems if not problem.startswith((UNSENT, "The export to "))]
         report.verdict = structs.replace(stored, problems=problems)
         self.artifacts = self.files.write(report) | (self._gate.write_baseline(report) if self._gate else {})
         if self._exports.selected:  # The files come first, since an export may hang; then they gain its receipts.
@@ -213,7 +214,7 @@ class Evaluation:
             self.command.progress.remove(self.progress)
 
     def _awaited_export(self) -> list[str]:
-        return [_UNSENT] if self._exports.required else []
+        return [UNSENT] if self._exports.required else []
 
     def _conclude(self, verdict: Verdict, problems: list[str]) -> None:
         self.report.verdict = structs.replace(verdict, problems=problems)

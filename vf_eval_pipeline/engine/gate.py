@@ -205,6 +205,11 @@ class Gate:
         elif self._request.set_baseline == "accept":
             history_of(self._planner.command.project, self._store, report).acceptances.accept(report)
 
+    def find_baseline(self, eval_id: str, run_id: str) -> Report | None:
+        """A run that a comparison names. One that was read from a file need not be in the store."""
+        named = self._named
+        return named if named and named.run_id == run_id else self._store.catalog.summarized(eval_id, run_id)
+
     def write_baseline(self, report: Report) -> dict[str, str]:
         """The file carries each example's record. A run that is worse than its reference does not replace it."""
         if not (path := self._request.write_baseline):

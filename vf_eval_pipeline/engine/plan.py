@@ -185,7 +185,7 @@ class Planner:
         """A summarized run. It has a target, for follow-up calls, only if that is still as it was."""
         plan = self.attach(run)
         with suppress(EvalError):
-            today = replace(self, request=_settings_of(run), dataset=run.dataset)._draft("fresh")
+            today = replace(self, request=settings_of(run), dataset=run.dataset)._draft("fresh")
             if run.role == "main" and not (run.assembled or self._mixes_versions(today, run, plan.rows.used())):
                 plan.tracking, plan.target = today.tracking, today.target
         return plan
@@ -195,7 +195,7 @@ class Planner:
 
         Raises IncompleteRunError if an example has no such call.
         """
-        self.request = self.request.over(_settings_of(like))
+        self.request = self.request.over(settings_of(like))
         plan, store = narrow(self._draft("assembled", calls=False)), self.command.store
         plan.run.assembled, plan.target, refusals = True, None, []
 
@@ -279,7 +279,7 @@ class Planner:
         for name, (now, then) in asked.items():
             if now and now != then:
                 raise UsageError(f"{old.run_id} began with {name} {then or 'unset'}, which resuming cannot change.")
-        self.request = request.over(_settings_of(old).but(**structs.asdict(old.selection)))
+        self.request = request.over(settings_of(old).but(**structs.asdict(old.selection)))
         self.run_id, self.role, self.suite_id, self.parent_run_id = (
             new_run_id(),
             old.role,
@@ -349,7 +349,7 @@ class Planner:
                 break
 
 
-def _settings_of(run: Run) -> Request:
+def settings_of(run: Run) -> Request:
     limit = run.fingerprint.settings.get("max_output_tokens")
     return Request(
         model=run.variant or (run.model if run.live else None), max_output_tokens=limit, repetitions=run.repetitions
@@ -359,8 +359,7 @@ def _settings_of(run: Run) -> Request:
 def unfinished(store: Store, name: str, eval_id: str | None = None) -> Run:
     """The run that `--resume NAME` means."""
     if name == LATEST:
-        runs = (run for run in store.catalog.all_pending(eval_id) if run.role not in ("partial", "follow-up"))
-        if run := next((run for run in runs if not run.continued_as), None):
+        if run := next(store.catalog.resumable(eval_id), None):
             return run
         raise NotFoundError(f"There is no unfinished run{f' of {eval_id}' if eval_id else ''} to resume.")
     run = stored_run(store, name, eval_id)

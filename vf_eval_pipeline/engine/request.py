@@ -65,11 +65,12 @@ class Request:
     )
     # What is kept.
     resume: str | None = _option(
-        'Continue an unfinished run, or the "latest", as it was asked for.', "[RUN]", _NOT_HTTP, bare=LATEST, calls=True
+        'Continue an unfinished run, or the "latest", as it was asked for.', "[RUN]", bare=LATEST, calls=True
     )
     reuse: str | None = _option(
         "Call only for this run's errors, and new or changed examples.", "RUN", one_eval=True, calls=True
     )
+    only_failed: bool = _option("Call again what failed in the last whole run.", offered=("dagster",), default=False)
     rescore: str | None = _option("Score this run's outputs with today's metrics.", "RUN", _PYTHON)
     accept_code_change: bool = _option(
         "Keep outputs although what the target uses has changed.", calls=True, default=False

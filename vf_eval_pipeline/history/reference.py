@@ -99,7 +99,7 @@ class History:
         """Each acceptance that is part of the reference, in a line."""
         stored = {accepted.at: accepted for accepted in self.acceptances.stored(self.variant)}
         lines = []
-        for name in reference.accepted:
+        for name in dict.fromkeys(reference.accepted):
             found = (
                 self.acceptances.calls_of(stored[name])
                 if name in stored
@@ -112,8 +112,8 @@ class History:
 
     def reference(self, before: str = END) -> Reference:
         """Of the runs on this line that began before a run, and all acceptances."""
-        events = [*self._events(self.head, before), *self.project.acceptance_files(self.eval_id)]
-        return self._for_today(self._folded(events))
+        files = self.project.acceptance_files(self.eval_id)
+        return self._for_today(self._folded(list(self._events(self.head, before, files))))
 
     def reference_of(self, report: Report, *, accepted_since: str | None = None) -> Reference:
         """Of a report that was chosen as the baseline, with the records that its examples had by then.
@@ -137,7 +137,7 @@ class History:
             ]
             events: list[Event] = [*later, *self.project.acceptance_files(self.eval_id)]
             for event in events:
-                reference = self._after(reference, event)
+                reference = reference if _name(event) in reference.accepted else self._after(reference, event)
         return self._for_today(reference)
 
     def _through(self, report: Report, past: Past) -> Reference:
@@ -180,17 +180,18 @@ class History:
         stored = self.acceptances.stored(self.variant)
         return [a for a in stored if line.reaches(a.run.checkout) or a.run.checkout.fingerprint in alike]
 
-    def _events(self, head: Checkout, before: str) -> Iterator[Event]:
-        """In the order of their times. A file applies from the first run that had it, which is where it was merged."""
+    def _events(self, head: Checkout, before: str, files: Sequence[str] = ()) -> Iterator[Event]:
+        """In the order of their times. A file applies wherever it appears, as it does again when it is merged."""
         line = Line.of(self.project.root, head)
         runs = line.among([run for run in self._runs if run.run_id < before])
-        seen: set[str] = set()
+        had: Sequence[str] = ()
         timed: list[Past | Accepted] = [*runs, *self._accepted(line, runs)]
         for event in sorted(timed, key=_name):
             if isinstance(event, Past):
-                yield from (name for name in event.acceptance_files if name not in seen)
-                seen.update(event.acceptance_files)
+                yield from (name for name in event.acceptance_files if name not in had)
+                had = event.acceptance_files
             yield event
+        yield from (name for name in files if name not in had)
 
     def _folded(self, events: list[Event], *, keep: bool = True) -> Reference:
         """Goes on from the stored fold of the first events, where there is one."""
@@ -219,8 +220,6 @@ class History:
                 reference = self._for_today(reference)
                 tally = renamed(tally, changed_gates(reference, tally.measures))
             return reference.after(PastRun(tally, follow_ups, event.verdict))
-        if _name(event) in reference.accepted:
-            return reference
         found: Acceptance | None = (
             self.acceptances.from_file(event, self.variant)
             if isinstance(event, str)

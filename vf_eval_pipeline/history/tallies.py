@@ -41,7 +41,7 @@ def builder_for(run_id: str, metrics: Sequence[MetricInfo]) -> TallyBuilder:
         key = CHECK if result.name.startswith("expect.") else result.key or result.name
         return identities.get(key, key)
 
-    return TallyBuilder(run_id, measures, identify)
+    return TallyBuilder(run_id, measures, identify, silence_passes=identities.get(CHECK))
 
 
 def tally_of(report: Report) -> Tally:

@@ -9,12 +9,13 @@ import msgspec
 
 from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import Wire, dumps
+from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.history.comparing import compare_stored
-from vf_eval_pipeline.orchestration import alerts
+from vf_eval_pipeline.orchestration import alerts, metadata
 from vf_eval_pipeline.orchestration.location import Location
 from vf_eval_pipeline.orchestration.new_runs import NewRuns
 from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
@@ -82,12 +83,12 @@ class _Watch:
         if comparison and comparison.verdict == "invalid":
             launch = self._context.instance.get_run_by_id(run.launch_id) if run.launch_id else None
             if launch and NIGHTLY_TAG in launch.tags:
-                yield alerts.invalid(self._settings.ui, report)
+                yield alerts.invalid(self._link(report, comparison), report)
         elif not (comparison and comparison.regressed):
             self.state.standing.pop(subject, None)
         elif self._is_news(report, comparison, self.state.standing.get(subject)):
             self.state.standing[subject] = (comparison.baseline_run_id, run.run_id)
-            yield alerts.regression(self._settings.ui, report, comparison)
+            yield alerts.regression(self._link(report, comparison), report, comparison)
 
     def _is_news(self, report: Report, comparison: Comparison, known: tuple[str, str] | None) -> bool:
         """A regression that lasts is told once, and again only if it gets worse."""
@@ -100,6 +101,14 @@ class _Watch:
             or compare_reports(report, alerted, Tolerances(), rule).regressed
         )
 
+    def _link(self, report: Report, comparison: Comparison | None) -> str:
+        """Notes this very comparison among the asset's events, where later runs do not replace it."""
+        instance, key = self._context.instance, dg.AssetKey([slug(report.eval_id), "comparison"])
+        entries = metadata.of_comparison(self._store, report, comparison)
+        instance.report_runless_asset_event(dg.AssetObservation(key, "An alert was raised.", entries))
+        [noted] = instance.fetch_observations(key, limit=1).records
+        return f"{self._settings.ui}/assets/{key.to_user_string()}?view=events&time={int(noted.timestamp * 1000)}"
+
     def crashes(self) -> Iterator[Wire]:
         since = datetime.fromtimestamp(time.time() - _LOOK_BACK_S, UTC)
         failed = dg.RunsFilter(tags={NIGHTLY_TAG: "true"}, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
@@ -111,14 +120,15 @@ class _Watch:
         return (alerts.crash(self._settings.ui, run) for run in over if run.run_id not in known)
 
     def deliver(self, found: list[Wire]) -> str:
-        """What cannot be delivered waits for the next tick. Returns the tick's note."""
+        """What cannot be delivered waits for the next tick, unless the webhook refused it. Returns the tick's note."""
         if not (url := self._settings.webhook):
             return f"Alerts: {len(found)}. No webhook is set, so they are only logged."
         from vf_eval_pipeline.net.http import HttpError, async_client, send_sync
+        from vf_eval_pipeline.net.retry import TRANSIENT
 
         remember(url, url.partition("?")[0])  # The address of a webhook is its password.
         client, ends = async_client(), time.monotonic() + _SENDING_S
-        due, waiting = [*self.state.outbox, *found][-_MOST_WAITING:], []
+        due, waiting, refused = [*self.state.outbox, *found][-_MOST_WAITING:], [], 0
         for alert in due:
             try:
                 if time.monotonic() > ends - 10:
@@ -126,7 +136,11 @@ class _Watch:
                 headers = {"idempotency-key": alert["id"]}
                 send_sync(client, "POST", url, json=alert, headers=headers, resend=False, deadline_s=10)
             except HttpError as error:
-                self._context.log.error(f"An alert was not delivered, and will be tried again: {error}")
-                waiting.append(alert)
-        self.state.outbox = waiting
-        return f"Alerts sent: {len(due) - len(waiting)}. Waiting to be sent again: {len(waiting)}."
+                if error.status and 400 <= error.status < 500 and error.status not in TRANSIENT:
+                    self._context.log.error(f"An alert was refused. Check VF_EVAL_ALERT_WEBHOOK_URL. {error}")
+                    refused += 1
+                else:
+                    self._context.log.error(f"An alert was not delivered, and will be tried again: {error}")
+                    waiting.append(alert)
+        self.state.outbox, sent = waiting, len(due) - len(waiting) - refused
+        return f"Alerts sent: {sent}. Refused by the webhook: {refused}. Waiting to be sent again: {len(waiting)}."

@@ -5,7 +5,6 @@ from html import escape
 import dagster as dg
 
 from vf_eval_pipeline.core.jsonio import Wire
-from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.reports import changes, facts
@@ -17,7 +16,8 @@ _TOLD = ("Newly failing", "Compared with", "Changed since", "Next")
 def _alert(kind: str, subject: str, lines: list[str], url: str, **fields: object) -> Wire:
     """Slack shows `text`, in which it reads &, < and > as markup. Other receivers take the fields."""
     text = escape("\n".join(filter(None, lines)), quote=False)
-    return {"id": f"{kind}/{subject}", "kind": kind, "text": f"{text}\n<{url}|Open in Dagster>", "url": url, **fields}
+    link = f"<{escape(url, quote=False)}|Open in Dagster>"
+    return {"id": f"{kind}/{subject}", "kind": kind, "text": f"{text}\n{link}", "url": url, **fields}
 
 
 def _of_run(report: Report) -> Wire:
@@ -38,7 +38,7 @@ def _title(report: Report) -> str:
     return report.eval_id + (f" on {report.model}" if report.model else "")
 
 
-def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
+def regression(url: str, report: Report, comparison: Comparison) -> Wire:
     newly = comparison.new_failed_examples
     worse = [row.name for row in comparison.metric_deltas if row.regressed and row.current_pass_rate is not None]
     worse += [row.name for row in comparison.budget_deltas if row.regressed]
@@ -51,7 +51,7 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
         "regression",
         report.run_id,
         lines,
-        f"{ui}/assets/{slug(report.eval_id)}/comparison",
+        url,
         **_of_run(report),
         baselineRunId=comparison.baseline_run_id,
         rule=comparison.rule,
@@ -64,10 +64,10 @@ def regression(ui: str, report: Report, comparison: Comparison) -> Wire:
     )
 
 
-def invalid(ui: str, report: Report) -> Wire:
+def invalid(url: str, report: Report) -> Wire:
     lines = [f"The nightly run of {_title(report)} is invalid: it cannot tell whether the agent got worse."]
     lines += report.comparison.reasons[:_REASONS] if report.comparison else []
-    return _alert("invalid", report.run_id, lines, f"{ui}/assets/{slug(report.eval_id)}/summary", **_of_run(report))
+    return _alert("invalid", report.run_id, lines, url, **_of_run(report))
 
 
 def crash(ui: str, run: dg.DagsterRun) -> Wire:

@@ -197,6 +197,7 @@ class TallyBuilder:
 
     `measures` describes the metrics that the caller knows, and `identify` gives a result's identity. Any other
     metric is described from its results. `figures` maps the usage to keep to its attribute of `Usage`.
+    `silence_passes` is the identity of a gate that a record passes if it has no result for it.
     """
 
     def __init__(
@@ -205,7 +206,9 @@ class TallyBuilder:
         measures: Iterable[Measure] = (),
         identify: Identify = key_or_name,
         figures: Mapping[str, str] = USAGE,
+        silence_passes: str | None = None,
     ) -> None:
+        self._silence_passes = silence_passes
         self._run_id, self._identify, self._figures = run_id, identify, figures
         self._columns = {(measure.identity, measure.blocks): _Column(measure) for measure in measures}
         self._column_of: dict[tuple[str, str | None, Severity], _Column] = {}
@@ -247,6 +250,8 @@ class TallyBuilder:
         scores = np.full(results.shape, np.nan)
         for row, column in enumerate(columns):
             calls = np.array(column.calls)
+            if column.measure.identity == self._silence_passes and column.measure.blocks:
+                results[row, ~np.array(self._errored, bool)] = PASSED
             np.maximum.at(results[row], calls, np.array(column.results))
             np.fmin.at(scores[row], calls, np.array(column.scores))
         pairs = zip(self._places, self._cases, strict=True)
