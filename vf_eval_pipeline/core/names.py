@@ -3,14 +3,13 @@
 import re
 from hashlib import blake2b
 
+from anyascii import anyascii
+
 
 def safe_name(name: str) -> str:
     """A file name that is readable, cannot leave its folder, and is shared with no other name."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", name.removeprefix("eval:")).strip("-")[:60]
     return f"{readable or 'x'}-{blake2b(name.encode('utf-8', 'replace'), digest_size=5).hexdigest()}"
-
-
-from anyascii import anyascii
 
 
 def slug(eval_id: str) -> str:

@@ -99,7 +99,7 @@ class History:
         """Each acceptance that is part of the reference, in a line."""
         stored = {accepted.at: accepted for accepted in self.acceptances.stored(self.variant)}
         lines = []
-        for name in dict.fromkeys(reference.accepted):
+        for name in reference.accepted:
             found = (
                 self.acceptances.calls_of(stored[name])
                 if name in stored
@@ -227,6 +227,7 @@ class History:
         )
         if found is None:
             return reference
+        reference = msgspec.structs.replace(reference, accepted=[id_ for id_ in reference.accepted if id_ != found.id])
         return reference.after(msgspec.structs.replace(found, tally=self._in_todays_terms(found.tally)))
 
     def _in_todays_terms(self, tally: Tally) -> Tally:
