@@ -1,6 +1,7 @@
 """What was paid for is stored once, whatever its shape, and each error is its own maker's."""
 
 import shlex
+import time
 from decimal import Decimal
 from fractions import Fraction
 
@@ -159,6 +160,26 @@ def test_a_budget_outlasts_a_crash(project):
         run_eval(definition, max_tokens=10)
     with pytest.raises(EvalError, match="max-tokens is 10"):
         run_eval(definition, resume=True)
+    assert Store().fetch("SELECT sum(tokens)::INT AS n FROM spend") == [{"n": 10}]
+
+
+def test_calls_that_end_after_their_timeout_count_toward_the_budget():
+    made = []
+
+    def answer(question):
+        made.append(question)
+        time.sleep(0.15)
+        return Result(text="a", usage={"cost_usd": 0.01})
+
+    with pytest.raises(EvalError, match="max-cost is"):
+        run_eval(declared(target=answer, examples=30, concurrency=1, timeout_s=0.1), max_cost=0.02)
+    assert len(made) < 10
+
+
+def test_a_judge_that_was_not_asked_is_not_in_spend():
+    judge = metrics.judge.rubric("Good.", judge=lambda case: 1)
+    run_eval(declared(judge, target=lambda question: 1 / 0))
+    assert Store().fetch("SELECT kind FROM spend") == [{"kind": "target"}]
 
 
 def test_assert_passed_gives_the_reasons_and_the_first_failures():

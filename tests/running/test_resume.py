@@ -110,3 +110,17 @@ def test_a_target_that_ends_the_interpreter_loses_only_its_own_call(project):
     summary = project.json("run", "count", "--resume", code=1)["report"]["summary"]
     assert (summary["passed"], summary["errors"]) == (3, 1)
     assert calls(project) == {"a": 1, "exit": 1, "abort": 2, "b": 1}
+
+
+def test_a_killed_runs_calls_can_be_queried_without_resuming_it(project):
+    counting(project, 10, concurrency=1)
+    stopped(project, 10, env={"HANG": "e9"})
+    assert project.cli("query", "SELECT count(*) AS n FROM spend", "--format", "csv").split() == ["n", "9"]
+
+
+def test_reuse_latest_passes_over_the_runs_of_other_models(project):
+    counting(project, 3, failing=0)
+    project.cli("run", "count")
+    project.cli("run", "count", "--baseline-model", "test/a", "--candidate-model", "test/b")
+    project.cli("run", "count", "--reuse", "latest")
+    assert calls(project).total() == 9

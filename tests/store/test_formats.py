@@ -72,7 +72,7 @@ def test_its_unfinished_run_is_refused_after_a_change(project, version):
 def test_spend_counts_each_old_call_once(project):
     restore(project, 1)
     spent = Store().fetch("SELECT kind, count(*) AS calls, sum(cost_usd) AS usd FROM spend GROUP BY ALL ORDER BY 1")
-    assert spent == [{"kind": "judge", "calls": 17, "usd": 8.5}, {"kind": "target", "calls": 14, "usd": 3.5}]
+    assert spent == [{"kind": "judge", "calls": 17, "usd": 8.5}, {"kind": "target", "calls": 16, "usd": 4.0}]
 
 
 @pytest.mark.parametrize("share", [0.1, 0.35, 0.6, 0.8, 0.97])

@@ -19,6 +19,7 @@ from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.metric import Metric, Score, as_score, crashed
 from vf_eval_pipeline.core.record import MetricResult
 from vf_eval_pipeline.core.result import Result
+from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.engine.budget import Account
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.plan import Plan
@@ -26,6 +27,7 @@ from vf_eval_pipeline.engine.refusals import Refusals
 from vf_eval_pipeline.engine.scheduler import Job, Queue
 from vf_eval_pipeline.engine.scoring import Scoring
 from vf_eval_pipeline.engine.telemetry import instrumented
+from vf_eval_pipeline.metrics.values import NO_ANSWER
 from vf_eval_pipeline.net.throttle import Throttle
 from vf_eval_pipeline.store.examples import example_of
 from vf_eval_pipeline.store.executions import fill, new_row
@@ -169,9 +171,9 @@ class Calls:
         where = (placed.position, record.repetition, record.example_id, placed.content_hash)
         times = (_began(seconds), seconds * 1000, awaited.call_started_at)
         name = self.plan.tracking.judgement_name(metric)
-        self._save(JUDGEMENTS.name, JudgementRow(*where, name, measured, raised, *times))
-        if score.usage and self._account:
-            self._account.spend(score.usage, answered=False)
+        if score != NO_ANSWER:  # For that, no judge was asked.
+            self._save(JUDGEMENTS.name, JudgementRow(*where, name, measured, raised, *times))
+        self.spend(score.usage)
         if score.errored and self._command.request.compares and job.tries <= _JUDGE_RETRIES:
             self.queue.urgent.append(job)
             return
@@ -180,6 +182,10 @@ class Calls:
             awaited.open -= 1
             if not awaited.open:
                 self._judged_fully(awaited)
+
+    def spend(self, usage: Usage | None) -> None:
+        if usage and self._account:
+            self._account.spend(usage, answered=False)
 
     def _judged_fully(self, awaited: "_Awaited") -> None:
         awaited.placed.record.metrics = [result for result in awaited.results.values() if result]
@@ -240,6 +246,10 @@ class _TargetCall(Job):
             row.completed, row.error = False, describe(refusal)
         calls.called(example, row)
 
+    def too_late(self, value: Any) -> None:
+        assert self._calls.target is not None
+        self._calls.spend(Usage.of(self._calls.target.result(value, self._ctx).usage or {}))
+
 
 @dataclass
 class _Awaited:
@@ -266,3 +276,6 @@ class _Judgement(Job):
 
     def finish(self, value: Any, error: BaseException | None, seconds: float) -> None:
         self._calls.judged(self, as_score(value) if error is None else crashed(error), error is not None, seconds)
+
+    def too_late(self, value: Any) -> None:
+        self._calls.spend(as_score(value).usage)

@@ -67,15 +67,17 @@ def _resumed(command: Command, subject: EvalDefinition | str | None) -> tuple[Ev
     definition = command.project.find(subject) if isinstance(subject, str) else subject
     run = unfinished(command.store, given.resume or "", definition.eval_id if definition else None)
     request = given.over(Request.from_stored(run.request).but(reuse=None))
-    if request.baseline_model and run.suite_id:
+    whole = run.suite_id and (request.baseline_model or (definition is None and run.role == "main"))
+    if whole:
         command.ask(request.but(resume=None))
-        return definition or run.eval_id, run.suite_id
-    if definition is None and run.suite_id and run.role == "main":
-        command.ask(request.but(resume=None))
-        return None, run.suite_id
-    request = request.but(resume=run.run_id, model=given.model or run.variant, candidate_models=(), set_baseline=None)
-    command.ask(request.but(report_dir=given.report_dir, junit=given.junit) if run.suite_id else request)
-    return definition or run.eval_id, None
+    else:
+        request = request.but(
+            resume=run.run_id, model=given.model or run.variant, candidate_models=(), set_baseline=None
+        )
+        command.ask(request.but(report_dir=given.report_dir, junit=given.junit) if run.suite_id else request)
+    if command.budget.limited and given.max_tokens is None and given.max_cost is None:
+        command.budget.tokens, command.budget.cost = command.store.spent(run.suite_id or run.run_id)
+    return None if whole and not request.baseline_model else definition or run.eval_id, run.suite_id if whole else None
 
 
 async def side_by_side(command: Command, evaluations: Sequence[Evaluation], ended: Ended) -> None:

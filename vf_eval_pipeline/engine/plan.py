@@ -128,7 +128,12 @@ class Planner:
         if request.rescore:
             return self._rescore(stored_run(store, request.rescore, eval_id))
         if request.reuse:
-            plan, source = self._draft("reuse"), stored_run(store, request.reuse, eval_id)
+            plan = self._draft("reuse")
+            alike = (
+                r.run_id for r in newest_first(store, eval_id) if r.role != "follow-up" and r.model == plan.run.model
+            )
+            done = (run_id for run_id in alike if store.catalog.summarized(eval_id, run_id))
+            source = stored_run(store, next(done, LATEST) if request.reuse == LATEST else request.reuse, eval_id)
             used = self._used_by(source)
             plan.run.assembled = self._mixes_versions(plan, source, used) or source.assembled
             self._adopt(plan, [source], errors=False)

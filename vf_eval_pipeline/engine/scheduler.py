@@ -50,6 +50,9 @@ class Job:
     def finish(self, value: Any, error: BaseException | None, seconds: float) -> None:
         """Gets what the call returned or raised."""
 
+    def too_late(self, value: Any) -> None:
+        """Gets what a call returned after its timeout. It was paid for all the same."""
+
 
 @dataclass(eq=False)
 class Queue:
@@ -275,6 +278,8 @@ class Scheduler:
         seconds = clock.elapsed_s()
         watching.current.set(None)
         if self._running.pop(clock, None) is None:
+            with suppress(Exception):  # Its record says already that it failed.
+                job.too_late(value)
             with self._lock:
                 queue.overdue -= 1
             return False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,13 @@ class Catalog:
             run = self.pending(path.removeprefix("pending/").removesuffix(".json"))
             if run and eval_id in (None, run.eval_id):
                 yield run
+
+    def save_abandoned(self) -> None:
+        """Turns what killed runs left in this machine's journals into Parquet. A run that is at work is left alone."""
+        for run_id, part in {found.parts[-3:-1] for found in self._files.scratch.glob("journal/*/*/*.jsonl")}:
+            with suppress(StoreError):
+                if run := self.pending(run_id):
+                    RunRows(self._files, run).salvage(part)
 
     def resumable(self, eval_id: str | None = None) -> Iterator[Run]:
         """The pending runs that are continued by their own id, newest first."""

@@ -14,6 +14,7 @@ import pyarrow as pa
 from vf_eval_pipeline.core.errors import EvalError, StoreError, UsageError
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import mask
+from vf_eval_pipeline.store.catalog import Catalog
 from vf_eval_pipeline.store.examples import Examples
 from vf_eval_pipeline.store.files import Files
 from vf_eval_pipeline.store.index import all_runs
@@ -41,6 +42,8 @@ class QueryError(EvalError):
 @contextmanager
 def result(files: Files, query: str, parameters: Parameters = None, runs: Sequence[Run] = ()) -> Iterator[Result]:
     """The query's result, to be fetched within the block. With `runs`, no other run's records are opened."""
+    if not runs:
+        Catalog(files).save_abandoned()
     with TemporaryDirectory(prefix="vf-eval-query-") as spill, closing(_connect(files, spill)) as connection:
         try:
             _check(connection, query)

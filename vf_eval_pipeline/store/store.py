@@ -98,7 +98,8 @@ class Store:
             self.exists = True
 
     def tidy(self) -> None:
-        """Brings the index of runs up to date, if it is far behind."""
+        """Brings the index of runs up to date, if it is far behind, and saves the calls of killed runs."""
+        self.catalog.save_abandoned()
         with suppress(StoreError):  # A damaged file of an old run must not fail a new one.
             update_index(self.files, _LOST_INDEX_ROWS)
 
@@ -140,6 +141,12 @@ class Store:
         from vf_eval_pipeline.store.query import answer, as_dicts
 
         return answer(self.files, query, parameters, as_dicts)
+
+    def spent(self, run_id: str) -> tuple[float, float]:
+        """The tokens and dollars of a run or a suite, with the runs that are named after it."""
+        totals = "SELECT sum(tokens) AS tokens, sum(cost_usd) AS cost FROM spend WHERE starts_with(run_id, ?)"
+        [row] = self.fetch(totals, [run_id])
+        return row["tokens"] or 0, row["cost"] or 0
 
     def __repr__(self) -> str:
         return f"Store({self.path!r})"
