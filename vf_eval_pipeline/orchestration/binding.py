@@ -87,7 +87,8 @@ class Step:
         keys, asked = set(self.spec.partitioning.keys), set(self.ranged or ())
         if not asked or asked == keys:
             return False
-        last = metadata.last_counted(self.store, self.eval_id) if self.sums_up else None
+        alone = self.sums_up and self.backfill <= asked
+        last = metadata.last_counted(self.store, self.eval_id) if alone else None
         known = self.spec.partitioning.key_by_position(self.store.rows(last.run).examples) if last and last.run else ()
         return asked != keys.intersection(known)
 
