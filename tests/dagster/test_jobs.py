@@ -333,6 +333,9 @@ def test_an_alert_about_an_outside_run_links_to_that_regression_at_the_set_addre
     assert [request.body["url"] for request in hook.seen] == [page]
     shown = noted.asset_observation.metadata
     assert (shown["verdict"].value, shown["run_id"].value) == ("regression", report.run_id)
+    events = tick("outside_runs", instance).asset_events
+    check = [event for event in events if getattr(event, "check_name", "") == "no_regression"][-1]
+    assert (check.passed, check.metadata["run_id"].value) == (False, report.run_id)
 
 
 def test_a_real_slack_webhook_takes_an_alert(project, instance, monkeypatch):

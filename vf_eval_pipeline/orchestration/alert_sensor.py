@@ -13,8 +13,6 @@ from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import remember
-from vf_eval_pipeline.engine.request import Request
-from vf_eval_pipeline.history.comparing import compare_stored
 from vf_eval_pipeline.orchestration import alerts, metadata
 from vf_eval_pipeline.orchestration.location import Location
 from vf_eval_pipeline.orchestration.new_runs import NewRuns
@@ -26,7 +24,7 @@ from vf_eval_pipeline.regression.deltas import Tolerances
 
 _LOOK_BACK_S = 24 * 3600
 _SETTLING_S = 3  # Dagster notes that it will retry a run just after the run fails.
-_JUDGING_S, _SENDING_S = 25, 25  # A tick has a minute.
+_SENDING_S = 25  # A tick has a minute.
 _MOST_WAITING = 200
 
 
@@ -58,27 +56,17 @@ def regression_alerts(location: Location) -> dg.SensorDefinition:
 class _Watch:
     def __init__(self, location: Location, context: dg.SensorEvaluationContext, state: _State) -> None:
         self._settings, self._store, self._context, self.state = location.settings, location.store, context, state
-        self._project = location.project
+        self._location = location
 
     def runs(self) -> Iterator[Wire]:
-        ends = time.monotonic() + _JUDGING_S
-        for report, at in self.state.feed.new(self._store):
-            run = report.run
-            if time.monotonic() > ends:
-                return
-            if run and run.counts:
-                try:
-                    yield from self._about(report, run)
-                except EvalError as error:  # One eval's broken baseline must not silence the others.
-                    self._context.log.error(f"{run.run_id} cannot be compared. {error}")
-            self.state.feed.taken[report.run_id] = at
+        for report, run in self.state.feed.new(self._store):
+            try:
+                yield from self._about(report, run)
+            except EvalError as error:  # One eval's broken baseline must not silence the others.
+                self._context.log.error(f"{run.run_id} cannot be compared. {error}")
 
     def _about(self, report: Report, run: Run) -> Iterator[Wire]:
-        comparison = report.comparison
-        if comparison is None and not Request.from_stored(run.request).compares:  # A plain run, from outside.
-            comparison = compare_stored(self._project, self._store, report, None)
-            if comparison:
-                self._store.comparisons.add("auto", report, comparison.baseline_run_id, comparison.to_wire())
+        comparison = self._location.comparison(report, run)
         subject = dumps([run.eval_id, run.variant])
         if comparison and comparison.verdict == "invalid":
             launch = self._context.instance.get_run_by_id(run.launch_id) if run.launch_id else None

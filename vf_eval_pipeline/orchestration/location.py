@@ -15,12 +15,17 @@ from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import DatasetError, DefinitionError, EvalError
 from vf_eval_pipeline.core.jsonio import dumps, encode
 from vf_eval_pipeline.core.names import slug
+from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.fingerprint.places import digest
 from vf_eval_pipeline.fingerprint.sources import source_version
+from vf_eval_pipeline.history.comparing import compare_stored
 from vf_eval_pipeline.orchestration.partitions import Partitioning
 from vf_eval_pipeline.orchestration.settings import DagsterSettings
 from vf_eval_pipeline.orchestration.unofficial import as_launched
 from vf_eval_pipeline.project import Project
+from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.targets.resolve import label_of
 
@@ -38,6 +43,16 @@ class Location:
     @property
     def store(self) -> Store:
         return self.project.store(self.store_location)
+
+    def comparison(self, report: Report, run: Run) -> Comparison | None:
+        """The stored comparison. A plain run from outside has none, so it gets one now, without a call."""
+        store = self.store
+        found: Comparison | None = report.comparison or store.comparisons.get(run.run_id)
+        if found or Request.from_stored(run.request).compares:
+            return found
+        if found := compare_stored(self.project, store, report, None):
+            store.comparisons.add("auto", report, found.baseline_run_id, found.to_wire())
+        return found
 
     def nightly(self, cron: str | None = None, timezone: str | None = None) -> tuple[str, str]:
         """A checked cron text and time zone. What an eval does not set is the project's."""

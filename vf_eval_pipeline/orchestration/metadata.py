@@ -244,8 +244,12 @@ def of_comparison(store: Store, report: Report, compared: Comparison | None) -> 
 
 
 def last_counted(store: Store, eval_id: str, *, compared: bool = False) -> Report | None:
-    counted = (report for report in store.catalog.history(eval_id) if report.run and report.run.counts)
-    return next((report for report in counted if not compared or report.comparison), None)
+    for report in store.catalog.history(eval_id):
+        if report.run and report.run.counts:
+            report.comparison = report.comparison or store.comparisons.get(report.run_id)
+            if report.comparison or not compared:
+                return report
+    return None
 
 
 def checks(store: Store, shown: Report, stage: str) -> list[dg.AssetCheckResult]:

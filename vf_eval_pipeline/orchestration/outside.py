@@ -1,10 +1,12 @@
 """Shows runs from the command line and from Python as materializations."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import dagster as dg
 import msgspec
 
+from vf_eval_pipeline.core.errors import EvalError
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.names import slug
 from vf_eval_pipeline.orchestration import metadata
@@ -22,11 +24,12 @@ def outside_runs(location: Location, specs: Mapping[str, EvalSpec]) -> dg.Sensor
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         feed, store = msgspec.json.decode(context.cursor or "{}", type=NewRuns), location.store
         events: list[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation] = []
-        for report, at in feed.new(store):
-            feed.taken[report.run_id] = at
-            spec, run = specs.get(slug(report.eval_id)), report.run
-            if spec and spec.definition.eval_id == report.eval_id and run and run.launched_by != "dagster":
-                events += metadata.verdict_events(context.instance, spec, store, report) if run.counts else ()
+        for report, run in feed.new(store):
+            spec = specs.get(slug(report.eval_id))
+            if spec and spec.definition.eval_id == report.eval_id and run.launched_by != "dagster":
+                with suppress(EvalError):  # The sensor for alerts says why it cannot be compared.
+                    report.comparison = location.comparison(report, run)
+                events += metadata.verdict_events(context.instance, spec, store, report)
         reason = None if events else "No run has reached the store from outside."
         return dg.SensorResult(skip_reason=reason, asset_events=events, cursor=dumps(feed))
 
