@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from html import unescape
 
 import pytest
@@ -75,6 +76,37 @@ def test_banner_lists_filters_and_chart_show_the_stored_verdict(quiz, get):
     assert {first.run_id, worse.run_id} <= listed(get("/runs?status=failed")).keys()
     assert [tone for tone, _ in marks(get("/evals/quiz"))] == ["failed", "passed", "failed"]
     assert "Failed Regression" in words(rows(get("/"), "Evals")[0])
+
+
+@pytest.mark.parametrize("wrong", [[0], [0, 5], []])
+def test_two_runs_have_the_verdict_that_the_terminal_gives(project, quiz, get, wrong):
+    old, new = quiz.run([0]), quiz.run(wrong, baseline="auto")
+    said = project.cli("compare", old.run_id, new.run_id, code=int(new.comparison.fails))
+    page = get(f"/compare?run={new.run_id}&run={old.run_id}")
+    assert banner(page) == " ".join(said.partition("\n\n")[0].split())
+    assert ('class="verdict bad" aria-label' in page) == (wrong == [0, 5])
+
+
+def test_two_runs_that_cannot_be_judged_are_still_shown(quiz, get):
+    old, new = quiz.run(target=lambda number: 1 / 0), quiz.run()
+    page = get(f"/compare?run={old.run_id}&run={new.run_id}")
+    assert banner(page).startswith("No verdict") and len(rows(page, "What changed")) == 6
+
+
+def test_a_run_on_another_branch_is_not_the_evals_state(quiz, get):
+    def git(*words):
+        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True)
+
+    git("init", "-qb", "main"), git("add", "evals"), git("commit", "-qm", "first")
+    quiz.run()
+    git("checkout", "-qb", "trial"), git("commit", "--allow-empty", "-qm", "second")
+    trial = quiz.run([5])
+    assert "Failed" in rows(get("/"), "Evals")[0]
+    git("checkout", "-q", "main")
+    assert "Passed" in rows(get("/"), "Evals")[0] and "On trial" in listed(get("/runs"))[trial.run_id]
+    last = quiz.run()
+    assert marks(get("/evals/quiz")) == [("passed", "100%")] * 2
+    assert trial.run_id not in get(f"/runs/{last.run_id}")
 
 
 def test_a_filtered_run_is_not_the_evals_state(quiz, get):

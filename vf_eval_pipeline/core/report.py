@@ -202,8 +202,11 @@ class Report:
 
     @property
     def new_failures(self) -> list[str]:
-        """The ids of the examples that fail here and did not in the baseline."""
-        return list(self.comparison.new_failed_examples) if self.comparison else []
+        """The ids of the examples that fail here and did not before. Those that are proved broken come first."""
+        if not self.comparison:
+            return []
+        broken = [row.example_id for row in self.comparison.broken]
+        return list(dict.fromkeys(broken + self.comparison.new_failed_examples))
 
     def failed_records(self, limit: int | None = None) -> Iterator[Record]:
         """New failures come first, and one record of each of them before their further repetitions."""

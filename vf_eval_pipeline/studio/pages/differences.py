@@ -1,10 +1,8 @@
 """What changed between two runs, worked out in SQL so that only a page of examples reaches Python."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from vf_eval_pipeline.core.run import Run
-from vf_eval_pipeline.regression.paired import Moves, Paired, paired_test
 from vf_eval_pipeline.store import Store
 from vf_eval_pipeline.studio.pages.paging import Page, Row, limit
 from vf_eval_pipeline.studio.pages.records import ask, previews
@@ -13,7 +11,6 @@ _KINDS = ("Worse", "Better", "Edited", "Added", "Removed")
 
 
 class Differences(NamedTuple):
-    paired: Paired
     counts: dict[str, int]
     page: Page  # Each row has its `kind`, and the previews `before` and `after`.
 
@@ -37,18 +34,14 @@ def between(store: Store, old: Run, new: Run, number: int) -> Differences:
                         WHEN now * {old.repetitions} < was * {new.repetitions} THEN 0
                         WHEN now * {old.repetitions} > was * {new.repetitions} THEN 1 END AS kind
             FROM ({_side(old, "old", same)}) a FULL JOIN ({_side(new, "new", same)}) b ON a.id = b.id)
-        SELECT (SELECT list(g) FROM (SELECT kind, was, now, count(*) AS n FROM pairs GROUP BY ALL) g) AS groups,
+        SELECT (SELECT list(g) FROM (SELECT kind, count(*) AS n FROM pairs WHERE kind IS NOT NULL GROUP BY ALL) g
+               ) AS groups,
                (SELECT list(p ORDER BY kind, new, old)
                 FROM (FROM pairs WHERE kind IS NOT NULL ORDER BY kind, new, old {limit(number)}) p) AS found
     """
     (answer,) = ask(store, [old, new], query, old=old.run_id, new=new.run_id)
-    moves: Moves = Counter()
     counts = dict.fromkeys(_KINDS, 0)
-    for group in answer["groups"]:
-        if group["kind"] is not None:
-            counts[_KINDS[group["kind"]]] += group["n"]
-        if group["kind"] in (None, 0, 1):
-            moves[group["was"], old.repetitions, group["now"], new.repetitions] += group["n"]
+    counts |= {_KINDS[group["kind"]]: group["n"] for group in answer["groups"] or []}
     found: list[Row] = answer["found"] or []
     for run, side, name in ((old, "old", "before"), (new, "new", "after")):
         keys = [(row[side], row[f"{side}_shown"]) for row in found if row[side] is not None]
@@ -56,4 +49,4 @@ def between(store: Store, old: Run, new: Run, number: int) -> Differences:
         for row in found:
             row[name] = shown.get(row[side])
     rows = [row | {"kind": _KINDS[row["kind"]]} for row in found]
-    return Differences(paired_test(moves), counts, Page(rows, sum(counts.values()), number))
+    return Differences(counts, Page(rows, sum(counts.values()), number))
