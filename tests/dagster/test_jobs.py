@@ -231,6 +231,12 @@ def test_a_filtered_run_leaves_the_checks_red_and_plots_nothing(project, launch,
     assert "removed" not in str(latest(instance, "comparison")).lower()
 
 
+def test_a_trial_of_another_model_sets_no_check(project, launch):
+    counting(project, 6, failing=0)
+    launch()
+    assert all(check.passed for check in checks(launch(model="test/bad")).values())
+
+
 def test_a_first_run_that_is_filtered_sets_no_check(project, launch, instance):
     counting(project, 6)
     result = launch(limit=2)

@@ -118,5 +118,10 @@ class Run(WireStruct):
 
     @property
     def counts(self) -> bool:
-        """Whether it speaks for its eval and variant. Only such runs are in trends, baselines, checks and alerts."""
+        """Whether it speaks for its eval and variant. Only such runs are in trends, baselines and alerts."""
         return self.role == "main" and not self.filtered
+
+    @property
+    def is_the_evals_own(self) -> bool:
+        """Whether it counts, and is no trial of another model. Only then does it give the state of the eval."""
+        return self.counts and not self.variant

@@ -213,7 +213,8 @@ def of_summary(store: Store, report: Report) -> Metadata:
 
 
 def _caveat(run: Run) -> str:
-    return "" if run.counts else f"Only a part ({run.selection}), which sets no check; "
+    what = f"A trial of {run.variant}" if run.counts else f"Only a part ({run.selection})"
+    return "" if run.is_the_evals_own else f"{what}, which sets no check; "
 
 
 def _launchpad(run: Run) -> str:
@@ -245,7 +246,7 @@ def of_comparison(store: Store, report: Report, compared: Comparison | None) -> 
 
 def last_counted(store: Store, eval_id: str, *, compared: bool = False) -> Report | None:
     for report in store.catalog.history(eval_id):
-        if report.run and report.run.counts:
+        if report.run and report.run.is_the_evals_own:
             report.comparison = report.comparison or store.comparisons.get(report.run_id)
             if report.comparison or not compared:
                 return report
@@ -254,7 +255,7 @@ def last_counted(store: Store, eval_id: str, *, compared: bool = False) -> Repor
 
 def checks(store: Store, shown: Report, stage: str) -> list[dg.AssetCheckResult]:
     """Dagster greys out a check that a run leaves out. So a run that does not count repeats the last that did."""
-    counts = shown.run and shown.run.counts
+    counts = shown.run and shown.run.is_the_evals_own
     if (report := shown if counts else last_counted(store, shown.eval_id, compared=stage == "comparison")) is None:
         return []
     summary, compared = report.summary, report.comparison

@@ -58,7 +58,7 @@ def kinds(run: Run) -> list[str]:
 def caveat(report: Report) -> str:
     """Why the run must not be taken for the state of its eval. Empty if it may be."""
     run = report.run
-    if run is None or (run.counts and not run.variant):
+    if run is None or run.is_the_evals_own:
         return ""
     if run.role in _ROLES:
         what = _ROLES[run.role][1]
