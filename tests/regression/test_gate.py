@@ -108,7 +108,7 @@ def test_an_accepted_drop_stays_accepted_when_an_older_run_is_scored_again(proje
 
 def test_one_example_can_be_accepted_and_is_caught_again_once_mended(project, world):
     world.break_("e1", "e2")
-    world.gate()
+    assert world.gate().problems[0].endswith("now. And 1 more finding.")
     accept(project, "--example", "e1")
     assert [row.example_id for row in world.gate().comparison.broken] == ["e2"]
     world.mend("e1", "e2")

@@ -160,7 +160,10 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def problem(comparison: Comparison) -> str:
-    return f"{VERDICTS[comparison.verdict]}. {comparison.reasons[0]}"
+    first, *others = comparison.reasons
+    return f"{VERDICTS[comparison.verdict]}. {first}" + (
+        f" And {count(len(others), 'more finding')}." if others else ""
+    )
 
 
 def section(comparison: Comparison) -> str:
