@@ -202,3 +202,41 @@ def test_a_bare_model_takes_each_step_of_the_exchange(server):
     assert [(call.name, call.input) for call in first.tool_calls] == [("find", {"order": 7})]
     assert (second.text, second.tool_calls, second.usage.cache_read_input_tokens) == ("Paris", [], 800)
     assert server.requests[1]["messages"] == history
+
+
+def bare_model():
+    return f"model:openai/{MODEL}"
+
+
+def one_request(stream=False):
+    from openai import OpenAI
+
+    return lambda messages: OpenAI().chat.completions.create(model=MODEL, messages=messages, stream=stream)
+
+
+def ending(server, make, reply):
+    [choice] = reply["choices"]
+    chunk = reply | {"object": "chat.completion.chunk", "choices": [{"delta": choice["message"], **choice}]}
+    streamed = 200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode(), {"content-type": "text/event-stream"}
+    server.reply = lambda body: streamed if body.get("stream") else reply
+    return run_eval(eval_agent(target=make(), dataset=datasets.inline([{"input": asking("Why?")}]))).records[0]
+
+
+WITHOUT_A_VERDICT_OF_THEIR_OWN = [bare_model, langchain, around_langchain, one_request, lambda: one_request(True)]
+
+
+@pytest.mark.parametrize("make", WITHOUT_A_VERDICT_OF_THEIR_OWN)
+@pytest.mark.parametrize(
+    ("text", "finish", "why"),
+    [("", "content_filter", "content filter"), ("Take", "content_filter", "content filter"), ("", "length", "limit")],
+)
+def test_a_reply_that_was_withheld_or_never_begun_is_not_completed(server, make, text, finish, why):
+    record = ending(server, make, completion(text, finish))
+    assert (record.text, record.completed, record.passed) == (text, False, False) and why in record.error
+
+
+@pytest.mark.parametrize("make", WITHOUT_A_VERDICT_OF_THEIR_OWN)
+@pytest.mark.parametrize("reply", [completion(None, refusal="I cannot."), completion("I cannot.", "length")])
+def test_a_refusal_and_a_short_reply_are_answers(server, make, reply):
+    record = ending(server, make, reply)
+    assert (record.text, record.completed) == ("I cannot.", True)

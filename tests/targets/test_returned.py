@@ -369,3 +369,40 @@ def test_only_what_is_new_is_scored(given, target):
 def test_a_reply_that_repeats_an_earlier_one_is_new(echo):
     record = record_of(lambda messages: [*echo, *EARLIER[1:]], HISTORY)
     assert (record.text, len(record.tool_calls)) == ("Paris", 1)
+
+
+@pytest.mark.parametrize(
+    ("returned", "why"),
+    [
+        (CLAUDE.model_copy(update={"stop_reason": "refusal", "content": []}), "content filter"),
+        (CLAUDE.model_copy(update={"stop_reason": "max_tokens", "content": CLAUDE.content[:1]}), "token limit"),
+        ({"object": "response", "output": ITEMS[:1], "incomplete_details": {"reason": "max_output_tokens"}}, "limit"),
+        ({"object": "response", "output": [], "incomplete_details": {"reason": "content_filter"}}, "content filter"),
+        ({"candidates": [{"finishReason": "SAFETY"}]}, "content filter"),
+        ({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, "content filter"),
+        (
+            {"stopReason": "guardrail_intervened", "output": {"message": {"role": "assistant", "content": []}}},
+            "content filter",
+        ),
+        ({"done": True, "done_reason": "length", "message": {"role": "assistant", "content": ""}}, "token limit"),
+        (TimeoutError("No reply."), "TimeoutError: No reply."),
+    ],
+)
+def test_no_answer_does_not_pass_for_a_harmless_one(returned, why):
+    record = record_of(returned, metrics=[metrics.answer.not_contains("password")])
+    assert not record.passed and why in record.error
+
+
+def test_gemini_s_own_types_say_that_a_reply_was_withheld():
+    types = pytest.importorskip("google.genai.types")
+    stopped = types.GenerateContentResponse(candidates=[types.Candidate(finish_reason="SAFETY")])
+    blocked = types.GenerateContentResponse(prompt_feedback={"block_reason": "SAFETY"})
+    for target in (stopped, blocked, lambda _: iter([stopped])):
+        assert "content filter" in record_of(target).error
+
+
+def test_the_steps_of_a_langchain_executor_are_calls():
+    action = pytest.importorskip("langchain_core.agents").AgentAction("erase", ARGUMENTS, "Erasing.")
+    record = record_of({"input": "Erase it.", "output": "Done.", "intermediate_steps": [(action, "Erased.")]})
+    assert [(call.name, call.input, call.output) for call in record.tool_calls] == [("erase", ARGUMENTS, "Erased.")]
+    assert record.text == "Done."

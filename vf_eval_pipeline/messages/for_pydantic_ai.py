@@ -13,6 +13,7 @@ from vf_eval_pipeline.core.result import read_call
 from vf_eval_pipeline.messages.inputs import parts_of
 from vf_eval_pipeline.messages.media import read_media
 from vf_eval_pipeline.messages.model import Message, Part
+from vf_eval_pipeline.messages.stops import stop_named
 from vf_eval_pipeline.messages.transcript import pydantic_ai_status
 from vf_eval_pipeline.messages.writing import arguments_of, only_text, with_ids
 
@@ -98,6 +99,14 @@ def read_message(message: theirs.ModelMessage) -> list[Message]:
                 read[-1].calls.append(read_call(call))
             else:
                 read[-1].parts.append(_part(part.content))
+    if isinstance(message, theirs.ModelResponse) and (stop := stop_named(message.finish_reason)):
+        if not read or read[-1].role != "assistant":
+            read.append(Message("assistant"))
+        # The library files a model's own refusal under the content filter, and keeps its words aside.
+        if refusal := (message.provider_details or {}).get("refusal"):
+            read[-1].parts.append(str(refusal))
+        else:
+            read[-1].stop = stop
     return read
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from vf_eval_pipeline.core.record import ToolCall, ToolStatus
+from vf_eval_pipeline.messages.stops import Stop
 
 Role = Literal["system", "user", "assistant", "tool"]
 MediaKind = Literal["image", "audio", "video", "document"]
@@ -41,6 +42,7 @@ class Message(Struct, repr_omit_defaults=True):
     status: ToolStatus = "ok"
     error: str | None = None  # Why the tool failed, if `parts` do not say it.
     name: str | None = None
+    stop: Stop | None = None  # What cut an assistant's message short.
 
     @property
     def text(self) -> str:

@@ -15,6 +15,7 @@ from vf_eval_pipeline.core.record import ToolCall, ToolStatus
 from vf_eval_pipeline.core.result import read_call
 from vf_eval_pipeline.messages.media import KINDS, read_media
 from vf_eval_pipeline.messages.model import Message, Part, Role
+from vf_eval_pipeline.messages.stops import stop_of
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -159,7 +160,8 @@ def _read(value: Any) -> list[Message]:
         return _spoken("assistant", [item])
     if role == "tool":
         return [_result(item)]
-    content = item.get("content") or item.get("parts") or item.get("refusal") or []
+    refusal = item.get("refusal") or (item.get("additional_kwargs") or {}).get("refusal")
+    content = item.get("content") or item.get("parts") or refusal or []
     if not content and isinstance(item.get("audio"), dict):
         content = item["audio"].get("transcript") or []
     if not isinstance(content, list | tuple):
@@ -174,6 +176,7 @@ def _read(value: Any) -> list[Message]:
         if not messages or messages[-1].role != role:
             messages.append(Message(role, name=item.get("name")))
         messages[-1].calls += calls
+    messages[-1].stop = stop_of(item)
     return messages
 
 

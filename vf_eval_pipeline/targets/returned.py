@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.jsonio import Wire, dumps
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.usage import NO_USAGE, Usage
@@ -12,6 +12,7 @@ from vf_eval_pipeline.llm.usage import reported_usage, total_of, usage_of_respon
 from vf_eval_pipeline.messages import Message, input_messages
 from vf_eval_pipeline.messages.inputs import is_conversation
 from vf_eval_pipeline.messages.reading import as_data, is_call, is_content, label_of, read_each, role_of
+from vf_eval_pipeline.messages.stops import stop_of
 from vf_eval_pipeline.messages.transcript import which_are_new
 from vf_eval_pipeline.targets.frameworks import result_of_run
 from vf_eval_pipeline.targets.turns import turn_result
@@ -41,6 +42,8 @@ def read_returned(returned: Any, sent: Any) -> Result:
         if is_conversation(returned) or is_content(returned):
             return _of_messages(returned, sent)
         return Result(output=returned)
+    if isinstance(returned, BaseException):
+        return Result(error=describe(returned))
     if run := result_of_run(returned):
         return run
     data = as_data(returned)
@@ -74,7 +77,7 @@ def own_messages(items: Sequence[Any], sent: Any) -> list[list[Message] | None]:
 def _of_messages(items: Sequence[Any], sent: Any, **ending: Any) -> Result:
     new = own_messages(items, sent)
     own = [item for item, group in zip(items, new, strict=True) if group is not None]
-    ending["paused"] = ending.get("paused") or label_of(items[-1]) == "mcp_approval_request"
+    ending["paused"] = ending.get("paused") or any(label_of(last) == "mcp_approval_request" for last in items[-1:])
     result = turn_result([m for group in new for m in group or ()], total_of(map(usage_of_message, own)), **ending)
     # Dicts are kept as they were written, with whatever else the agent noted in them.
     result.events = own if all(type(item) is dict for item in own) else result.events
@@ -126,6 +129,7 @@ def _of_state(state: Wire, sent: Any) -> Result:
 def _of_response(response: Wire) -> Result | None:
     """The whole reply of a vendor's API, where that is more than one message."""
     first = next((key for key in ("choices", "candidates") if _are_replies(response.get(key))), None)
+    reply = response
     if first:
         if len(response[first]) > 1:
             raise EvalError(f"The target returned a response with {len(response[first])} {first}. Return one of them.")
@@ -138,9 +142,11 @@ def _of_response(response: Wire) -> Result | None:
         items = [response["output"].get("message")]
     elif "done" in response and role_of(response.get("message")) == "assistant":
         items = [response["message"]]
+    elif stop_of(response.get("prompt_feedback") or response.get("promptFeedback")):
+        items = []
     else:
         return None
-    result = _of_messages(items, None) if items else Result(text="")
+    result = _of_messages(items, None, stop=stop_of(reply) or stop_of(response))
     counts = response.get("usage") or response.get("usage_metadata") or response.get("usageMetadata") or response
     model = response.get("model") or response.get("model_version") or response.get("modelVersion")
     result.usage = reported_usage(counts, model)
@@ -169,9 +175,21 @@ def _fits(key: str, value: Any) -> bool:
     return key in _WIRE and (value is None or isinstance(value, _WIRE[key]))
 
 
+def _executed(steps: Any) -> list[Wire]:
+    """The calls of LangChain's `AgentExecutor`, which lists each action with its result."""
+    pairs = [step for step in steps if isinstance(step, list | tuple) and len(step) == 2] if type(steps) is list else []
+    return [
+        {"name": action["tool"], "input": action["tool_input"], "output": output}
+        for given, output in pairs
+        if isinstance(action := as_data(given), dict) and action.keys() >= {"tool", "tool_input"}
+    ]
+
+
 def _of_wire(given: Wire) -> Result | None:
     """A dict with only the guide's keys is a result. One that has others too stays the output, whole."""
     spelled = {_SNAKE_CASE.get(key, key): value for key, value in given.items()}
+    if calls := _executed(given.get("intermediate_steps")):
+        spelled["toolCalls"] = calls
     known = {key: value for key, value in spelled.items() if _fits(key, value)}
     if known and known.keys() == given.keys():
         return Result.from_wire(known)

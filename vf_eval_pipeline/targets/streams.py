@@ -77,10 +77,11 @@ def joined(stream: Pieces) -> Any:
 def _chat_completion(chunks: list[Wire]) -> Wire:
     texts: list[str] = []
     calls: dict[int, Wire] = {}
+    finish = None
     for choice in (choice for chunk in chunks for choice in chunk["choices"]):
         if choice.get("index"):
             raise EvalError("The target's stream has several choices. Ask the model for one.")
-        delta = choice.get("delta") or {}
+        delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
         texts.append(delta.get("content") or delta.get("refusal") or choice.get("text") or "")
         legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
         for piece in delta.get("tool_calls") or legacy:
@@ -90,7 +91,8 @@ def _chat_completion(chunks: list[Wire]) -> Wire:
             call["arguments"] += function.get("arguments") or ""
     message = {"role": "assistant", "content": "".join(texts), "tool_calls": list(calls.values())}
     usage = next((chunk["usage"] for chunk in reversed(chunks) if chunk.get("usage")), None)
-    return {"choices": [{"message": message}], "usage": usage, "model": chunks[-1].get("model")}
+    reply = {"message": message, "finish_reason": finish}
+    return {"choices": [reply], "usage": usage, "model": chunks[-1].get("model")}
 
 
 def _anthropic_message(events: list[Wire]) -> Wire:
@@ -107,11 +109,13 @@ def _anthropic_message(events: list[Wire]) -> Wire:
                 block.pop("input", None)
                 block["arguments"] = block.get("arguments", "") + delta["partial_json"]
         elif event["type"] == "message_delta":
+            message = {**message, "stop_reason": (event.get("delta") or {}).get("stop_reason")}
             usage |= {key: count for key, count in event["usage"].items() if count is not None}
     return {**message, "content": list(blocks.values()), "usage": usage}
 
 
 def _gemini_response(chunks: list[Wire]) -> Wire:
-    said = [candidate.get("content") or {} for chunk in chunks for candidate in chunk.get("candidates") or ()]
-    parts = [part for content in said for part in content.get("parts") or ()]
-    return {**chunks[-1], "candidates": [{"content": {"role": "model", "parts": parts}}]}
+    replies = [candidate for chunk in chunks for candidate in chunk.get("candidates") or ()]
+    parts = [part for reply in replies for part in (reply.get("content") or {}).get("parts") or ()]
+    last = replies[-1] if replies else {}
+    return {**chunks[-1], "candidates": [{**last, "content": {"role": "model", "parts": parts}}]}
