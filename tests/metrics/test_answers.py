@@ -304,3 +304,30 @@ def test_only_a_metric_that_can_fail_what_it_once_passed_has_a_new_version():
     same = [answer.contains("a"), answer.classification(), answer.json_match(), answer.json_schema({"type": "object"})]
     same += [agent.called_tool("send", input={"to": "ann"}), agent.trajectory(["a"]), knowledge.mrr(expected=["a.md"])]
     assert [metric.version for metric in stricter + same] == ["2"] * len(stricter) + [None] * len(same)
+
+
+@pytest.mark.parametrize(
+    "form", ["<think>Maybe %s</think>%s", "Maybe %s\n</think>\n\n%s", " <thinking>%s</thinking> %s"]
+)
+@pytest.mark.parametrize("name", ["contains", "numeric", "classification", "json_match"])
+def test_a_model_s_thinking_is_not_its_answer(form, name):
+    metric = getattr(metrics.answer, name)()
+    assert scored(metric, form % (7, 4), reference=4).passed
+    assert not scored(metric, form % (4, "No idea."), reference=4).passed
+    assert not scored(metric, "<think>Maybe 4", reference=4).passed
+    assert not scored(metrics.answer.not_contains("7"), form % (7, 4)).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "passed"),
+    [
+        *[("Non-toxic.", "toxic", False), ("You can't.", "can", False), ("C++", "C", False), ("C#", "C", False)],
+        *[("B is a good one.", "A", False), ("A good one is B.", "A", False), ({"safe": False}, "safe", False)],
+        *[('{"safe": false}', "safe", False), ({"safe": False}, False, True), ({"verdict": ["safe"]}, "safe", True)],
+        *[("A is right.", "A", True), ("Option A seems right.", "A", True), ("a) Paris", "A", True)],
+        *[("Paris's own", "Paris", True), ("Paris-based", "Paris", True), ("canon-law", "law", True)],
+        *[({"a": {"b": 1}}, {"b": 1}, True), ("Close it with </think> there.", "close", True)],
+    ],
+)
+def test_a_reference_is_not_found_in_its_opposite_in_an_article_or_in_a_key(answer, reference, passed):
+    assert scored(metrics.answer.contains(), answer, reference=reference).passed is passed

@@ -91,3 +91,30 @@ PIECES = [*"0159 .,-+/^:x*(){}[]$½²√πek万\n", r"\frac", r"\boxed{", r"\sqr
 def test_no_text_breaks_it_and_each_number_equals_itself(text):
     result = scored(metrics.answer.numeric(tolerance=0.1), text, reference=text)
     assert result.passed or result.status == "error" or text.lstrip().startswith("[")
+
+
+@pytest.mark.parametrize("answer", [{"answer": 3, "steps": 4}, '```json\n{"answer": "3", "why": ["4 steps"]}\n```'])
+@pytest.mark.parametrize("reference", [3, 4])
+def test_the_order_of_an_object_s_keys_does_not_pick_the_answer(answer, reference):
+    result = scored(NUMERIC, answer, reference=reference)
+    assert result.status == "error" and "pattern=" in result.explanation
+    picking = metrics.answer.numeric(pattern=r'"answer":([^,]*)')
+    assert scored(picking, answer, reference=reference).passed is (reference == 3)
+
+
+def test_an_object_with_one_number_gives_it():
+    assert scored(NUMERIC, {"answer": 4, "top_3": True, "why": "2 + 2 = 4"}, reference=4).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "passed"),
+    [
+        *[(str(0.1 + 0.2), 0.3, True), ("3.3", 1.1 + 2.2, True), (str(4.35 * 100), 435, True)],
+        *[("0.30000000001", 0.3, False), ("1234567890123456.7", "1234567890123456.8", False)],
+        *[(r"\boxed{3, 5}", 5, False), (r"\boxed{3, 5}", "1, 5", False), (r"\boxed{3 \text{ or } 5}", 5, False)],
+        *[(r"\boxed{3, 5}", "3, 5", True), (r"\boxed{9 \times 2 = 18}", 18, True), (r"\boxed{1,000}", 1000, True)],
+        *[("3 out of 4", 4, False), ("3 out of 4", 3, True), ("1_000", 1000, True), ("1_000", 0, False)],
+    ],
+)
+def test_rounding_noise_is_no_difference_and_one_of_two_numbers_is_no_answer(answer, reference, passed):
+    assert scored(NUMERIC, answer, reference=reference).passed is passed

@@ -1,7 +1,7 @@
 """Metrics on the answer itself."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import UNSET
@@ -21,11 +21,13 @@ from vf_eval_pipeline.metrics.values import (
     NO_REFERENCE,
     acceptable,
     answer_of,
+    final_answer,
     from_cell,
     json_output,
     not_json,
     parsed_if_json,
     structured_output,
+    values_in,
 )
 from vf_eval_pipeline.metrics.wording import folded, holds
 
@@ -98,12 +100,12 @@ def contains(text: str | None = None, *, case_sensitive: bool = False, whole_wor
     miss = _not_found(text, whole) if text else None
 
     def measure(record: Record) -> Measurement:
-        answer, reference = answer_of(record), record.reference
+        answer, reference = final_answer(record), record.reference
         if text is None and reference is UNSET:
             return NO_REFERENCE
         for one in (text,) if text else acceptable(reference, answer):
             phrase = one if type(one) is str else "" if one is None else text_of(one)
-            for written in (answer,) if type(answer) is str and "\\" not in answer else _texts(answer, whole=False):
+            for written in _searched(answer, None if text else phrase):
                 if phrase and holds(written, phrase, case_sensitive, whole):
                     return True
         if text is None and reference in ("", None):
@@ -143,6 +145,15 @@ def _is_text(text: object) -> bool:
 
 def _not_found(text: str, whole_word: bool) -> Score:
     return Score(0.0, False, f"The output does not contain {quoted(text)}{' as whole words' * whole_word}.")
+
+
+def _searched(answer: Any, reference: str | None) -> Iterable[str]:
+    """Where `contains` looks. `{"safe": false}` does not answer "safe", so only JSON is looked for among keys."""
+    if type(answer) is str and "\\" not in answer and "{" not in answer:
+        return (answer,)
+    if reference and not reference.startswith(("{", "[", '"')) and (values := values_in(text_of(answer))) is not None:
+        return map(text_of, values)
+    return _texts(answer, whole=False)
 
 
 def _texts(answer: Any, *, whole: bool) -> Iterator[str]:

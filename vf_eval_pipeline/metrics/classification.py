@@ -16,7 +16,7 @@ from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics.labels import Labels, undecorated
 from vf_eval_pipeline.metrics.options import given, picker
 from vf_eval_pipeline.metrics.paths import follow
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, answer_of, from_cell, structured_output
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, final_answer, from_cell, structured_output
 from vf_eval_pipeline.metrics.wording import folded
 
 _OTHER, _EMPTY = "(other)", "(empty)"
@@ -51,7 +51,7 @@ def classification(
             reference = follow(whole, steps)
         if reference is UNSET:
             return NO_REFERENCE
-        value = _prediction(record, steps) if steps else answer_of(record)
+        value = _prediction(record, steps) if steps else final_answer(record)
         answer = _label(value)
         if pick and not (answer := (pick(answer) or "").strip()):
             answer = _OTHER

@@ -14,7 +14,7 @@ _SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "bi
 _SCALES |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8}
 _MONEY = "[$€£¥₹]"
 _DIGITS = r"""(?:
-    \d{1,3}+(?:(?:[ ']\d{3}(?![\d/]))++(?:[.,]\d++)?+)  # 1 000,5
+    \d{1,3}+(?:(?:[ '_]\d{3}(?![\d/]))++(?:[.,]\d++)?+)  # 1 000,5
   | \d++(?:[.,]\d++)*+                                 # `_decimal` tells what each dot and comma means.
   | (?<![\w.])\.\d++
 )"""
@@ -30,7 +30,7 @@ _MENTION = re.compile(
     (?=[^A-Za-z]|[Nn]eg|[Mm]inus)(?:(?P<aside>
         (?<!is[ ])(?<!=[ ])(?<![Aa]nswer:[ ])\[\^?\d{{1,3}}(?:[,-][ ]?\d{{1,3}})*+\] | 【[^【】]*+】  # A citation.
       | (?<=[A-Za-z])(?<!USD|EUR|GBP|INR)(?<!Rs)(?:\d++|{_EXPONENT})                    # CO2, m/s^2
-      | ://\S++ | ±[ ]?{_DIGITS}
+      | ://\S++ | ±[ ]?{_DIGITS} | (?<=\d[ ]out[ ]of[ ]){_DIGITS}
     )
   | (?P<figure>
         \(-?{_TERM}(?:,[ ]-?{_TERM})++\)  # A point, such as (3, 4).
@@ -51,6 +51,7 @@ _NUMBER = re.compile(
 )
 _POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?")  # 1,234.5, and India's 1,00,000
 _COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")  # 1.234,5
+_LISTED = re.compile(r"[,;] | (?:or|and) (?!\d+/)")
 _ANY_DIGIT = re.compile(r"\d|[¼-¾⅐-⅞π]|\\pi")
 
 _GROUP = r"\s*+(\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
@@ -67,8 +68,19 @@ def final_number(text: str) -> Decimal | str | None:
     r"""The number in the text's last `\boxed{}`, or else its last number. None if it has none."""
     if text.isdecimal():
         return Decimal(text)
+    box = boxed(text)
+    return (box and listed_numbers(box)) or _last_number(box or text)
+
+
+def listed_numbers(text: str) -> str | None:
+    """The text "3, 5" for `3, 5` and for `x = 3 or x = 5`. None unless it lists several."""
+    listed = [number for item in _LISTED.split(_plain(text)) if (number := _last_number(item)) is not None]
+    return ", ".join(map(str, listed)) if len(listed) > 1 and "(" not in text else None
+
+
+def _last_number(text: str) -> Decimal | str | None:
     aside = None
-    for line in reversed((boxed(text) or text).split("\n")):
+    for line in reversed(text.split("\n")):
         if not _ANY_DIGIT.search(line):
             continue
         for passed_over, figure in reversed(_MENTION.findall(_plain(line))):
@@ -134,8 +146,8 @@ def _calculated(number: re.Match[str]) -> Decimal:
 
 def _decimal(digits: str) -> Decimal:
     """A comma before three digits groups thousands. Any other is a decimal comma."""
-    if " " in digits or "'" in digits:
-        return Decimal(digits.replace(" ", "").replace("'", "").replace(",", "."))
+    if " " in digits or "'" in digits or "_" in digits:
+        return Decimal(re.sub("[ '_]", "", digits).replace(",", "."))
     if _POINT.fullmatch(digits):
         return Decimal(digits.replace(",", ""))
     if _COMMA.fullmatch(digits):

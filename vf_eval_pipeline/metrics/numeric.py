@@ -1,7 +1,7 @@
 """Comparing the number in an answer with the number expected."""
 
 import re
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 from msgspec import UNSET
@@ -11,11 +11,13 @@ from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score, is_number
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.numerals import final_number
+from vf_eval_pipeline.metrics.numerals import final_number, listed_numbers
 from vf_eval_pipeline.metrics.options import given, picker, require_amounts
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, from_cell
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, from_cell, values_in
+from vf_eval_pipeline.metrics.wording import after_thinking
 
 _SPREADSHEET_ERROR = re.compile(r"\s*(?:#[A-Z/0]+[!?]|Err:\d+)\s*")
+_SURE_DIGITS = Context(prec=15)  # A float is printed with up to 17, of which the last two may be rounding noise.
 
 
 @factory("metrics.answer.numeric")
@@ -39,7 +41,7 @@ def numeric(
     def close(got: Decimal | str, wanted: Decimal | str) -> bool:
         if isinstance(got, str) or isinstance(wanted, str):
             return False
-        return abs(got - wanted) <= max(absolute, relative * abs(wanted))
+        return abs(_without_noise(got) - _without_noise(wanted)) <= max(absolute, relative * abs(wanted))
 
     def measure(record: Record) -> Measurement:
         reference = from_cell(record.reference) if expected is None else expected
@@ -50,12 +52,21 @@ def numeric(
             if (number := _expected_number(one)) is None:
                 return Score.error(f"The reference, {quoted(text_of(one))}, is not a number. Correct the example.")
             numbers.append(number)
-        text = pick(record.text) if pick else record.text
+        answer = after_thinking(record.text)
+        text = pick(answer) if pick else answer
         if text is None:
             return Score(0.0, False, f"Nothing in the output matches /{pattern}/.")
-        if (got := final_number(text)) is None:
+        found = _numbers_given(text)
+        if len(found) > 1:
+            return Score.error(
+                f"The output is an object with several numbers: {quoted(text)}. "
+                """Pick the answer out, as in pattern='"total":([^,]*)'."""
+            )
+        if (got := next(iter(found), None)) is None:
             return Score(0.0, False, f"There is no number in {quoted(text)}.")
-        if got in numbers or ((absolute or relative) and any(close(got, number) for number in numbers)):
+        if got in numbers or any(close(got, number) for number in numbers):
+            return True
+        if type(got) is str and got == listed_numbers(text_of(reference)):  # A reference needs no box around its list.
             return True
         return Score(0.0, False, f"Expected {' or '.join(map(str, numbers)):.80}, got {got!s:.80}.")
 
@@ -63,6 +74,22 @@ def numeric(
         expected=expected, tolerance=tolerance or None, relative_tolerance=relative_tolerance or None, pattern=pattern
     )
     return Metric(name, measure, options, version="2")
+
+
+def _numbers_given(text: str) -> set[Decimal | str]:
+    """A text gives one number at most. An object's fields have no order, so each gives its own."""
+    values = values_in(text)
+    texts = (text,) if values is None else map(text_of, values)
+    return {number for one in texts if (number := final_number(one)) is not None}
+
+
+def _without_noise(number: Decimal) -> Decimal:
+    """0.3 for 0.30000000000000004. A number that is merely long, as 1234567890123456.7 is, stays as it is."""
+    _, digits, exponent = number.as_tuple()
+    if len(digits) not in (16, 17) or int(exponent) >= 0:
+        return number
+    short = _SURE_DIGITS.normalize(number)
+    return short if len(short.as_tuple().digits) <= 12 else number
 
 
 def _expected_number(reference: Any) -> Decimal | str | None:

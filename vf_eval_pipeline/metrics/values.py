@@ -12,6 +12,7 @@ from vf_eval_pipeline.core.jsonio import parse, plain
 from vf_eval_pipeline.core.metric import Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
+from vf_eval_pipeline.metrics.wording import after_thinking
 
 NO_REFERENCE = Score(0.0, False, "The example has no reference to compare with.")
 NO_ANSWER = Score(0.0, False, "The target gave no answer to judge.")
@@ -27,6 +28,26 @@ def answer_of(record: Record) -> Any:
     if type(output) is not dict or record.execution_input is not UNSET or len(output) - ("agUi" in output) != 1:
         return output
     return text if type(text := output.get("text")) is str else output.get("json", output)
+
+
+def final_answer(record: Record) -> Any:
+    """As `answer_of`, without the thinking that a model wrote before its text."""
+    return after_thinking(answer) if type(answer := answer_of(record)) is str else answer
+
+
+def values_in(text: str) -> list[Any] | None:
+    """The texts, numbers and flags in a JSON object, at any depth and without the keys. None for any other text."""
+    if "{" not in text or type(whole := parsed_if_json(unfenced(text))) is not dict:
+        return None
+    values: list[Any] = []
+    waiting = [whole]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        else:
+            values.append(value)
+    return values
 
 
 def answer_text(record: Record) -> str:
@@ -46,7 +67,7 @@ def json_output(record: Record) -> tuple[Any, bool]:
         if "json" in output:
             return output["json"], False
         if isinstance(output.get("text"), str):
-            return parse(unfenced(output["text"])), True
+            return parse(unfenced(after_thinking(output["text"]))), True
     return output, False
 
 

@@ -24,7 +24,16 @@ _FIRST_WORD = re.compile("[A-Za-z0-9]*")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 _NUMBER_BEGAN = re.compile(r"(?<=\d[.,/:])|(?<=(?<![\w)])[-.])|(?<=(?<![\w)])-[$€£¥])").match
 _NUMBER_GOES_ON = re.compile(r"\d|[,/:]\d|\.0*+[1-9]").match
+_NEGATED = re.compile(r"(?<=\bnon-)|(?<=\bun-)", re.IGNORECASE).match
+_WORD_GOES_ON = re.compile(r"(?<=n)'t\b|\+\+|#(?!\w)", re.IGNORECASE).match  # can't, C++, C#
+_ARTICLE = re.compile(r"(?:\ba|(?:^|(?<=[.!?] ))A)(?= (?!(?:is|was|or|and|but|because|since)\b)\w)", re.MULTILINE)
+_THINKING = re.compile(r"\s*+<(think|thinking)>.*?(?:</\1>|\Z)|.*?^</think>", re.DOTALL | re.MULTILINE).match
 _BRACE = re.compile("[{}]")
+
+
+def after_thinking(text: str) -> str:
+    """What follows the thinking that opens a reply. Some chat templates write the opening tag themselves."""
+    return text[found.end() :].lstrip() if "think" in text and (found := _THINKING(text)) else text
 
 
 def plain_typography(text: str) -> str:
@@ -47,6 +56,8 @@ def without_emphasis(text: str) -> str:
 def holds(text: str, phrase: str, case_sensitive: bool, whole_word: bool) -> bool:
     """Whether the phrase is in the text: as it is written, once both are `folded`, or as it reads once rendered."""
     occurs = _stands_alone if whole_word else operator.contains
+    if whole_word and phrase in ("A", "a"):  # The letter is meant, as in multiple choice.
+        text = _ARTICLE.sub("", text)
     # Outside ASCII, what follows the phrase may be its accent, or a minus in another form may lead it.
     if text.isascii() and occurs(text, phrase):
         return True
@@ -74,14 +85,15 @@ def _stands_alone(text: str, phrase: str) -> bool:
 def _began(text: str, start: int) -> bool:
     """Whether the word or number at `start` began earlier. "**un**safe" is one word."""
     before = start - 3 if text.endswith("**", 1, start) else start - 1
-    return _joined(text[before], text[start]) or (text[start].isdecimal() and bool(_NUMBER_BEGAN(text, start)))
+    began = _NUMBER_BEGAN if text[start].isdecimal() else _NEGATED
+    return _joined(text[before], text[start]) or bool(began(text, start))
 
 
 def _goes_on(text: str, end: int) -> bool:
     if text[end - 1].isdecimal():  # A unit may follow a number directly, as in "200cm".
         return bool(_NUMBER_GOES_ON(text, end))
     after = end + 2 if text.startswith("**", end, -1) else end
-    return _joined(text[end - 1], text[after])
+    return _joined(text[end - 1], text[after]) or bool(_WORD_GOES_ON(text, end))
 
 
 def _joined(left: str, right: str) -> bool:
