@@ -8,6 +8,7 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec import UNSET
 from openpyxl import Workbook
 
 from vf_eval_pipeline import EvalError, datasets
@@ -179,3 +180,39 @@ DOUBLING = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 def test_yaml_that_is_not_understood_is_refused(text, message):
     with pytest.raises(EvalError, match=message):
         read("yaml", text)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    book, file = Workbook(), io.BytesIO()
+    for row in (["Golden set"], ["input", "reference"], ["a", "yes"], ["b"], [], ["c"], ["d"]):
+        book.active.append(row)
+    book.active.merge_cells("A1:B1")
+    book.active.merge_cells("B3:B6")
+    book.save(file)
+    assert read("xlsx", file.getvalue()) == [("a", "yes"), ("b", "yes"), ("c", "yes"), ("d", UNSET)]
+
+
+def test_a_formula_that_was_never_calculated_is_refused_where_it_is_used():
+    content = workbook(["input", "sum", "reference"], ["a", "=1+1", 2])
+    assert read("xlsx", content) == [("a", 2)]
+    for reference in ("sum", lambda row: row["sum"]):
+        with pytest.raises(EvalError, match=r"row 2: .*formula in B2 has no saved value"):
+            read("xlsx", content, reference=reference)
+
+
+def test_excel_s_spelling_of_a_carriage_return_is_not_text():
+    assert read("xlsx", workbook(["input", "reference"], ["a_x000D_\nb", "_x0041_"])) == [("a\r\nb", "_x0041_")]
+
+
+@each_table
+def test_a_second_header_is_no_example(kind):
+    with pytest.raises(EvalError, match="3: the header is repeated"):
+        read(kind, table(kind, *[("input", "reference"), ("a", "1")] * 2))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_a_32_bit_number_keeps_its_digits(dtype):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"input": ["a", "b"], "reference": pandas.Series([2.7, None], dtype=dtype)})
+    assert read("parquet", frame.to_parquet()) == [("a", 2.7), ("b", UNSET)]
+    assert [example.reference for example in datasets.dataframe(frame).examples()] == [2.7, UNSET]

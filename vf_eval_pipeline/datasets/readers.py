@@ -60,7 +60,10 @@ class FrameRows(Reader):
     def rows(self, base: Path, fields: Fields) -> Rows:
         frame = self.frame if self.frame.index.name is None else self.frame.reset_index()
         columns = [str(name) for name in frame.columns]
-        cells = frame.astype(object).where(frame.notna(), None)
+        narrow = {name: str for name, kind in frame.dtypes.items() if kind.kind == "f" and kind.itemsize < 8}
+        # Widened as it is, a 32-bit 2.7 would become 2.700000047683716.
+        wide = frame.astype(dict.fromkeys(narrow, "float32")).astype(narrow).astype(dict.fromkeys(narrow, float))
+        cells = wide.astype(object).where(frame.notna(), None)
         for number, values in enumerate(cells.itertuples(index=False, name=None), 1):
             yield number, Cells(zip(columns, plain(values), strict=True))
 
@@ -210,6 +213,14 @@ class JsonFile(DocumentFile):
             yield value, gap.end()
 
 
+def _widened(batch: Any) -> Any:
+    """32-bit columns go through their digits, or 2.7 would become 2.700000047683716."""
+    import pyarrow as pa
+
+    columns = [c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
+
+
 class ParquetFile(FileReader):
     def rows(self, base: Path, fields: Fields) -> Rows:
         import pyarrow as pa
@@ -219,7 +230,7 @@ class ParquetFile(FileReader):
         try:
             files = sorted(root.rglob("*.parquet")) if root.is_dir() else [root]
             batches = (batch for file in files for batch in pq.ParquetFile(file).iter_batches(256))
-            rows = (row for batch in batches for row in plain(batch.to_pylist(maps_as_pydicts="strict")))
+            rows = (row for batch in batches for row in plain(_widened(batch).to_pylist(maps_as_pydicts="strict")))
             yield from enumerate(map(Cells, rows), 1)
         except (pa.ArrowException, OSError) as error:
             raise DatasetError(f"{self.path}: cannot read it as Parquet: {describe(error)}") from error

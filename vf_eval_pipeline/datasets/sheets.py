@@ -20,8 +20,11 @@ from vf_eval_pipeline.datasets.readers import FileReader, Rows, TextReader
 
 Line = tuple[int, Sequence[Any]]
 Columns = Sequence[str] | None
+Merged = dict[int, list[tuple[int, int]]]  # By first row: the column's index and the last row.
+Formulas = dict[int, list[tuple[int, str]]]  # By row: the column's index and the cell's name.
 
 _HEADER_WITHIN = 30
+_CONTROL = re.compile("_x(00[01][0-9A-F])_")  # How a workbook spells a carriage return and its like.
 _QUOTED_WHOLE = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -64,12 +67,14 @@ def _table(name: str, lines: Iterable[Line], columns: Columns, *, ragged: bool) 
             )
     width = max(places.values(), default=-1) + 1
     kind, named_by = (Cells, "columns=") if columns else (SheetCells, "the header")
-    unchecked = columns
+    unchecked, header = columns, None if columns or width < 2 else cells
     for number, cells in rest:
         if not any(map(str.strip, map(str, cells))):
             continue
         if unchecked and [*map(folded, _filled(cells))] == [*map(folded, unchecked)]:
             raise DatasetError(f"{name}:{number}: the file has a header. Leave out columns=.")
+        if cells == header:
+            raise DatasetError(f"{name}:{number}: the header is repeated here. Remove the row.")
         unchecked = None
         if (ragged and len(cells) < width) or ((ragged or columns) and len(cells) > width and _filled(cells[width:])):
             raise DatasetError(
@@ -187,7 +192,29 @@ class ExcelFile(FileReader):
                 )
             sheets = [book[self.sheet]] if self.sheet else book.worksheets
             sheet, index = self._start(sheets, fields)
-            yield from _table(self.path, islice(_lines(sheet), index, None), self.columns, ragged=False)
+            merged, uncalculated = _beyond_values(sheet)
+            lines = _unmerged(islice(_lines(sheet), index, None), merged)
+            yield from _table(self.path, self._calculated(lines, uncalculated, fields), self.columns, ragged=False)
+
+    def _calculated(self, lines: Iterator[Line], formulas: Formulas, fields: Fields) -> Iterator[Line]:
+        """Refuses a formula with no value in a column that the eval may read, since it would pass for an empty cell."""
+        given: list[Any] = [
+            *{"id": "id", "input": "input", "reference": "reference", "": "metadata", **fields}.values()
+        ]
+        read = [name for field in given for name in (field if isinstance(field, list | tuple) else [field])]
+        titles: Sequence[Any] = self.columns or ()
+        for number, cells in lines:
+            titles = titles or cells
+            for column, place in formulas.get(number, ()):
+                title = str(titles[column]) if column < len(titles) else ""
+                if title and any(
+                    callable(name) or folded(name) in map(folded, (title, title.split(".")[0])) for name in read
+                ):
+                    raise DatasetError(
+                        f"{self.path}, row {number}: the formula in {place} has no saved value. "
+                        "Open the workbook in a spreadsheet program and save it, or write the value."
+                    )
+            yield number, cells
 
     def _start(self, sheets: list[Any], fields: Fields) -> tuple[Any, int]:
         """The first sheet with the columns that the eval names, or else with anything; and its table's first line."""
@@ -208,7 +235,46 @@ def _lines(sheet: Any) -> Iterator[Line]:
         yield number, plain([_cell(cell) for cell in cells])
 
 
+def _beyond_values(sheet: Any) -> tuple[Merged, Formulas]:
+    """Merged cells and formulas that were never calculated. Streaming, openpyxl gives both as empty cells."""
+    from xml.etree.ElementTree import iterparse
+
+    from openpyxl.utils import coordinate_to_tuple, range_boundaries
+
+    merged: Merged = {}
+    formulas: Formulas = {}
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            space, _, tag = element.tag.rpartition("}")
+            if tag == "mergeCell":
+                left, top, _, bottom = range_boundaries(element.attrib["ref"])
+                if left and top and bottom:
+                    merged.setdefault(top, []).append((left - 1, bottom))
+            elif tag == "c" and element.find(f"{space}}}f") is not None:
+                if element.get("t", "n") == "n" and not element.findtext(f"{space}}}v") and (place := element.get("r")):
+                    row, column = coordinate_to_tuple(place)
+                    formulas.setdefault(row, []).append((column - 1, place))
+            elif tag == "row":
+                element.clear()
+    return merged, formulas
+
+
+def _unmerged(lines: Iterable[Line], merged: Merged) -> Iterator[Line]:
+    """A cell that spans several rows holds for each of them that has anything else."""
+    spanning: dict[int, tuple[int, Any]] = {}
+    for number, cells in lines:
+        spanning = {column: span for column, span in spanning.items() if number <= span[0]}
+        if spanning and _filled(cells):
+            cells = [*cells, *[""] * (max(spanning) + 1 - len(cells))]
+            for column, (_, value) in spanning.items():
+                cells[column] = value
+        spanning |= {column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)}
+        yield number, cells
+
+
 def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return _CONTROL.sub(lambda code: chr(int(code[1], 16)), value)
     if isinstance(value, datetime) and value.time() == time():
         return value.date()
     return "" if value is None else value
