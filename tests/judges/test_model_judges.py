@@ -279,3 +279,11 @@ def test_after_a_kill_only_the_judgement_in_flight_is_paid_for_again(server, pro
 
     assert run_eval("judged", resume=True).summary.passed == 6
     assert [shown(request)["input"] for request in server.requests] == [0, 1, 2, 3, 4, 4, 5]
+
+
+@pytest.mark.parametrize("key", ["review", "review.ok", "metadata.review.ok"])
+def test_agreement_is_not_measured_on_labels_that_the_judge_is_shown(server, key):
+    examples = [{"input": "q", "metadata": {"review": {"ok": True} if "." in key else True}}]
+    with pytest.raises(EvalError, match="is shown"):
+        run_eval(declared(rubric(metadata=["review"]), examples=examples), agreement=key)
+    assert not server.requests

@@ -70,3 +70,11 @@ def test_a_password_that_is_an_ordinary_word_does_not_change_an_answer(monkeypat
     monkeypatch.setenv("POSTGRES_PASSWORD", "changeme")
     evaluation = eval_agent(target=str, dataset=datasets.inline([{"input": "Never use changeme."}]))
     assert run_eval(evaluation).records[0].text == "Never use changeme."
+
+
+@pytest.mark.parametrize(("password", "shown"), [("hunter2hunter2", "***"), ("postgres", "postgres")])
+def test_the_password_in_a_variables_address_is_a_key(monkeypatch, password, shown):
+    monkeypatch.setenv("DATABASE_URL", address := f"postgres://u:{password}@localhost/db")
+    report = run_eval(eval_agent(target=lambda _: address, dataset=datasets.inline([{"input": "q"}])))
+    assert report.records[0].text == f"postgres://u:{shown}@localhost/db"
+    assert mask("postgres is down") == "postgres is down"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.errors import NotFoundError, UsageError, suggest
+from vf_eval_pipeline.core.metric import Metric
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.selection import field_of, value_name
@@ -32,6 +33,15 @@ def labels_of(examples: Iterable[Example], key: str) -> dict[str, bool]:
     if not labels:
         raise UsageError(f'No example has a label under the metadata key "{key}". Check its spelling.')
     return labels
+
+
+def require_unseen(metrics: Iterable[Metric], key: str) -> None:
+    """A judge that can read the labels would agree with them for no good reason."""
+    names = {key, key.removeprefix("metadata.").partition(".")[0]}
+    for metric in metrics:
+        judge = metric.options.get("judge")
+        if isinstance(judge, dict) and names.intersection(judge.get("metadata") or ()):
+            raise UsageError(f'The judge is shown the labels under "{key}". Take that key out of its metadata=[...].')
 
 
 def judge_agreement(report: Report, *, labels: str, metric: str | None = None) -> list[Agreement]:

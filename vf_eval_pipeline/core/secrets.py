@@ -23,7 +23,8 @@ _SETTING_AFTER = re.compile(
     r"|name|header|field|column|prefix|type|mode|enabled|error"
 )
 
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^\s/]*@")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^\s/]*)@")
+_ADDRESS_NAME = re.compile(r"UR[LI]|DSN|PROXY|CONN|ENDPOINT|BROKER", re.I)
 _SCHEME = re.compile(r"\b(Bearer )[\w.~+/=-]{16,}")
 _QUERY = re.compile(r"(?<=[?&])(?P<before>(?P<name>[\w.-]{1,64})=)(?P<value>[^\s&#\"'\\<>)]+)")
 # As in `x-api-key: V`, `"api_key": "V"`, `token=V` and `(b'authorization', b'Basic V')`.
@@ -65,7 +66,11 @@ def remember(*values: str | None) -> None:
 
 
 def remember_environment(environ: Mapping[str, str]) -> None:
-    remember(*(environ.get(name) for name in list(environ) if is_secret_name(name)))
+    """Remembers each variable that is named as a key, and the password in each that is named as an address."""
+    names = list(environ)
+    addresses = (_URL_PASSWORD.search(environ.get(name, "")) for name in filter(_ADDRESS_NAME.search, names))
+    remember(*(found[2] for found in addresses if found and not _is_ordinary(found[2])))
+    remember(*(environ.get(name) for name in names if is_secret_name(name)))
 
 
 def mask(text: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of
+from vf_eval_pipeline.analysis.agreement import judge_agreement, labels_of, require_unseen
 from vf_eval_pipeline.analysis.slices import groups_of, slices_of
 from vf_eval_pipeline.analysis.summary import Summarizer
 from vf_eval_pipeline.core.errors import RunStopped, StopRun, StoreError
@@ -60,6 +60,7 @@ class Evaluation:
             groups_of(self.plan.rows.examples, key)
         if request.agreement:
             labels_of(self.plan.rows.examples, request.agreement)
+            require_unseen(self.plan.tracking.metrics, request.agreement)
         self.progress, self.rank, self.calls_made = Progress(run), 0, 0
         self.artifacts: dict[str, str] = {}
         self.unsent: list[str] = []  # Why a required export failed.
