@@ -14,7 +14,7 @@ import os
 from vf_eval_pipeline import Result, datasets, eval_agent, metric, metrics
 
 def answer(question, ctx):
-    wrong = os.path.exists(os.path.join({root!r}, "broken", ctx.example_id))
+    wrong = os.access(os.path.join({root!r}, "broken", ctx.example_id), os.F_OK)
     return Result(text="wrong" if wrong else question, usage={{"total_tokens": 10, "cost_usd": 0.01}})
 
 @metric(paid=True)

@@ -99,7 +99,7 @@ def test_a_target_that_ends_the_interpreter_loses_only_its_own_call(project):
         open("calls.log", "a").write(question + "\\n")
         if question == "exit":
             sys.exit(3)
-        if question == "abort" and dict(os.environ).get("ABORT"):
+        if question == "abort" and os.environb.get(b"ABORT"):
             os._exit(9)
         return question
     rows = [{"input": question} for question in ["a", "exit", "abort", "b"]]

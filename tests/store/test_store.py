@@ -144,7 +144,7 @@ def test_memory_stays_flat_for_a_gigabyte_of_outputs(project, examples, repetiti
     made = itertools.count()
     async def long(n):
         n = next(made)
-        if dict(os.environ).get("DIE"):
+        if os.environb.get(b"DIE"):
             await asyncio.sleep(3600 * (n == 0))
             if n == 4000:
                 os._exit(1)

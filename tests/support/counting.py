@@ -22,10 +22,10 @@ def log(name, line):
 async def answer(question, ctx):
     await asyncio.sleep({delay})
     log("calls.log", ctx.example_id)
-    if ctx.example_id in dict(os.environ).get("HANG", "").split():
+    if ctx.example_id in os.environb.get(b"HANG", b"").decode().split():
         await asyncio.sleep(3600)
     broken = os.path.join({root!r}, "broken.txt")
-    wrong = pyarrow.OSFile(broken).read().decode().split() if os.path.exists(broken) else []
+    wrong = pyarrow.OSFile(broken).read().decode().split() if os.access(broken, os.R_OK) else []
     return "wrong" if ctx.example_id in wrong or ctx.model == "test/bad" else question
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
+from weakref import WeakKeyDictionary
 
 from vf_eval_pipeline.core.run import Dependencies
 from vf_eval_pipeline.fingerprint import format_1, places
+from vf_eval_pipeline.fingerprint.fleeting import Fleeting
 from vf_eval_pipeline.fingerprint.reach import Reach
 from vf_eval_pipeline.fingerprint.watching import Kind, Read, Watch, unwatched
 
@@ -18,9 +20,12 @@ _WRITTEN = "written"
 _READS = get_args(Kind)
 _AT_LOAD = "loaded "
 _SEALED = ("loading", "sealed")
+_STEADY = "steady value"  # The digest of a value without the times and random ids that loading made.
 
-# By a value's name and its digest after some calls: the digest that it had before them.
-_before_calls: dict[tuple[str, str], str] = {}
+# By a value's name and its digest after some calls: the digest that it had before them, and the steady one.
+_before_calls: dict[tuple[str, str], tuple[str, str]] = {}
+# For each loading of a project, the first digest of each value. A later one is the doing of the user's program.
+_as_loaded: WeakKeyDictionary[Watch, dict[str, str]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -42,17 +47,23 @@ class Tracker:
         self.edition = os.urandom(4).hex()  # Stays with the stored list for as long as nothing in it changes.
         self.entries: Dependencies = {("code", "the version of Python"): "{}.{}".format(*sys.version_info)}
         self._unsaved: list[Entry] = list(self.entries)
-        self._reached: list[tuple[dict[str, Any], dict[str, str]]] = []
+        self._reached: list[tuple[dict[str, Any], dict[str, tuple[str, str]]]] = []
         reach = self._reach(subjects)
         self.watch = Watch(set(reach.functions))
         self._note_loading(reach)
 
     def _reach(self, subjects: dict[str, Any]) -> Reach:
+        origin = self._origin
         with unwatched():
-            reach = Reach(self._origin.root, subjects)
-        values = {name: _before_calls.get((name, digest), digest) for name, digest in reach.values.items()}
-        self._reached.append((subjects, values))
-        for kind, found in (("code", reach.code), ("value", values)):
+            reach = Reach(origin.root, subjects, Fleeting(origin.loading.created).removed_from)
+        before = {name: _before_calls.get((name, d), (d, reach.steady[name])) for name, d in reach.values.items()}
+        self._reached.append((subjects, before))
+        first, values, steady = _as_loaded.setdefault(origin.loading, {}), {}, {}
+        for name, (digest, steady_digest) in before.items():
+            values[name] = digest
+            if (first.setdefault(name, digest) == digest or origin.untouched) and steady_digest != digest:
+                steady[name] = steady_digest
+        for kind, found in (("code", reach.code), ("value", values), (_STEADY, steady)):
             for name, digest in found.items():
                 if (kind, name) not in self.entries:
                     self.add(kind, name, digest)
@@ -63,12 +74,14 @@ class Tracker:
         modules = reach.files - origin.eval_files
         for read, state in list(loading.reads.items()):
             counts = read.kind != "module" and not modules.isdisjoint(loading.readers.get(read, ()))
-            if counts or origin.untouched or read.kind != "module":
-                self.add(read.kind if counts else _AT_LOAD + read.kind, self._name(read), state)
+            self.add(read.kind if counts else _AT_LOAD + read.kind, self._name(read), state)
+            if counts and read in loading.updatable:
+                self.watch.note(read, state)
+                self.watch.updatable.add(read)
         for file in origin.listed:
             self.add("file", places.shown(origin.root, str(file)), places.file_state(str(file)))
         loaded = all(Read("module", file) in loading.reads or Path(file).is_dir() for file in reach.files)
-        if origin.untouched and loaded and not loading.went_outside:
+        if loaded and not loading.went_outside:
             self.add(*_SEALED, "")
 
     def add(self, kind: str, name: str, digest: str = "") -> None:
@@ -92,6 +105,8 @@ class Tracker:
 
     @property
     def has_news(self) -> bool:
+        if self.watch.updatable:
+            self.watch.notice_updates()
         return bool(self._unsaved or self.watch.news or self.watch.edited)
 
     def news(self) -> Iterator[tuple[str, str, str]]:
@@ -101,7 +116,7 @@ class Tracker:
             read = watch.news.pop()
             if read not in watch.written:
                 self.add(read.kind, self._name(read), watch.reads.get(read, places.ABSENT))
-            elif (read.kind, self._name(read)) in self.entries or read.kind != "file":
+            elif (read.kind, self._name(read)) in self.entries or read.kind not in ("file", "path"):
                 self.add(read.kind, self._name(read), _WRITTEN)
         while self._unsaved:
             entry = self._unsaved.pop()
@@ -116,7 +131,7 @@ class Tracker:
         for subjects, before in self._reached:
             with unwatched():
                 after = Reach(self._origin.root, subjects).values
-            _before_calls.update({(n, d): before[n] for n, d in after.items() if n in before and d != before[n]})
+            _before_calls.update({(n, d): before[n] for n, d in after.items() if n in before and d != before[n][0]})
 
     def changes(self, stored: Dependencies) -> list[str]:
         """What differs from a stored list, by name. Empty if calls made now would be of the same version."""
@@ -132,8 +147,10 @@ class Tracker:
         )
         if values:
             causes = list(self._changed(stored, [_AT_LOAD + kind for kind in _READS]))
-            # The same files, loaded alike, give the same program. What differs is then a time or a random id.
-            if causes or found or code or _SEALED not in stored or _SEALED not in self.entries:
+            # The same files, loaded alike, give the same program. Only then can an id be taken for a random one.
+            if not (causes or found or code) and _SEALED in stored and _SEALED in self.entries:
+                values = [n for n in values if stored.get((_STEADY, n), "") != self.entries.get((_STEADY, n))]
+            if values:
                 found += [_phrase(kind, name) for kind, name in causes if not kind.endswith("module")] + values
         return list(dict.fromkeys([*code, *found]))
 

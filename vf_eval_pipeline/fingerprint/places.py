@@ -1,13 +1,14 @@
 """Telling the user's files from those of libraries and of the system, and taking a file's digest."""
 
 import os
+import re
 import sys
 import sysconfig
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b, file_digest
 from pathlib import Path
-from stat import S_ISREG
+from stat import S_ISDIR, S_ISREG
 
 from vf_eval_pipeline.core.limits import MIB
 from vf_eval_pipeline.core.secrets import is_secret_name
@@ -79,6 +80,21 @@ def folder_state(path: str) -> str:
     return ABSENT
 
 
+def path_state(path: str) -> str:
+    """What a check for existence would find."""
+    with suppress(OSError, ValueError):
+        return "a folder" if S_ISDIR(os.stat(path).st_mode) else "a file"  # noqa: PTH116
+    return ABSENT
+
+
+def variables(name: str) -> dict[str, str]:
+    """The variables of this name in any case, without keys. A final `*` stands for any ending."""
+    pattern = re.compile(re.escape(name.removesuffix("*")) + ".*" * name.endswith("*"), re.IGNORECASE)
+    return {key: os.environ[key] for key in sorted(os.environ) if pattern.fullmatch(key) and not is_secret_name(key)}
+
+
 def variable_state(name: str) -> str:
+    if name.endswith("*"):
+        return digest(repr(variables(name)))
     value = os.environ.get(name)
     return ABSENT if value is None else digest(value)

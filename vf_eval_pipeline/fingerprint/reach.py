@@ -6,13 +6,16 @@ neither does a function that the object never names.
 
 import dataclasses
 import dis
+import gc
 import logging
 import pickle
 import re
 import sys
+import threading
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -22,16 +25,20 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, GenericAlias, MappingProxyType, MethodType, ModuleType, UnionType
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
 from vf_eval_pipeline.core.secrets import is_secret_name, mask
-from vf_eval_pipeline.fingerprint.places import digest, file_of, is_users, shown
+from vf_eval_pipeline.fingerprint.places import digest, file_of, is_users, shown, variables
 
-_LITERAL = (str, bytes, int, float, complex, type(None), Decimal, PurePath, date, timedelta)
+_LITERAL = (str, bytes, int, float, complex, type(None), Decimal, PurePath, date, timedelta, UUID)
 # Objects of these packages hold the state of the process, and no setting.
 _MACHINERY = {"asyncio", "concurrent", "threading", "queue", "socket", "ssl", "weakref", "os", "random", "tempfile"}
 _MACHINERY |= {"socketserver", "http", "anyio", "httpcore", "aiohttp", "opentelemetry", "_pytest", "unittest"}
+_CHANNELS = {"queue", "_queue", "asyncio", "threading", "multiprocessing"}  # What threads are fed through.
+_THREAD_STATE = (vars(threading.Thread()).keys() | {"_native_id"}) - {"_target", "_args", "_kwargs"}
+_CACHED_FUNCTION = type(cache(len))
 _ARRAYS = {"numpy", "pandas", "pyarrow", "polars"}
 _CLASS_FACTS = ("__doc__", "__annotations__", "__pydantic_fields__")  # A model may be shown these.
 _DEEPEST = 16
@@ -40,23 +47,68 @@ _LARGE = 1000
 
 
 class Reach:
-    """`code` and `values` map a name, such as "answer in agent.py", to a digest."""
+    """`code` and `values` map a name, such as "answer in agent.py", to a digest.
 
-    def __init__(self, root: Path, subjects: dict[str, Any]) -> None:
+    `steady` has the digest of each value once `steadied` has rewritten its text.
+    """
+
+    def __init__(self, root: Path, subjects: dict[str, Any], steadied: Callable[[str], str] = str) -> None:
         self.code: dict[str, str] = {}
         self.values: dict[str, str] = {}
+        self.steady: dict[str, str] = {}
         self.functions: set[CodeType] = set()
         self.files: set[str] = set()
         self._root = root
         self._names: Counter[str] = Counter()
         self._visited: dict[object, object] = {}  # It holds each object, so that no id is used again.
+        self._within: dict[int, object] = {}
+        self._library_objects = 0
+        self._classes: dict[int, type] = {}
+        self._channels: set[int] = set()
+        self._lists_subclasses = False
+        self._steadied = steadied
         self._waiting = deque((name, name, value) for name, value in subjects.items())
+        self._walk()
+        while self._find_subclasses() or self._find_workers():
+            self._walk()
+
+    def _walk(self) -> None:
         while self._waiting:
             name, variable, value = self._waiting.popleft()
-            self._within: dict[int, object] = {}
-            self._library_objects = 0
-            text = self._member(variable, value, 0).replace(str(root), ".")
-            self.values[self._unique(name)] = digest(mask(text))
+            self._within, self._library_objects = {}, 0
+            text = mask(self._member(variable, value, 0).replace(str(self._root), "."))
+            name = self._unique(name)
+            self.values[name], self.steady[name] = digest(text), digest(self._steadied(text))
+
+    def _find_subclasses(self) -> bool:
+        """Code that asks for `__subclasses__` uses classes that it never names."""
+        for kind in list(self._classes.values()) if self._lists_subclasses else ():
+            if kind.__module__ != "builtins" and self._is_new(kind, "__subclasses__"):
+                found: list[type] = type.__subclasses__(kind)
+                theirs = [each for each in found if file_of(each.__module__)]
+                if theirs or file_of(kind.__module__):
+                    self._waiting.append((f"the subclasses of {kind.__name__}", "", theirs))
+        return bool(self._waiting)
+
+    def _find_workers(self) -> bool:
+        """A running thread that shares a queue with the code may do its work."""
+        for thread in threading.enumerate() if self._channels else ():
+            work = getattr(thread, "_target", None) or type(thread).run
+            code = getattr(work.func if type(work) is partial else work, "__code__", None)
+            if code and is_users(code.co_filename) and code not in self.functions and self._is_new(thread):
+                subject = (f"the thread that runs {code.co_name}", "", [type(thread), dict(attributes(thread))])
+                alone = Reach(self._root, {})
+                alone._waiting.append(subject)
+                alone._walk()
+                if thread is not threading.current_thread() and alone._channels & self._channels:
+                    self._waiting.append(subject)
+        return bool(self._waiting)
+
+    def _cached(self, held: list[Any], depth: int) -> str:
+        """What a cache holds. Its code is not followed, so that the same is reached before a call fills it."""
+        aside = Reach(self._root, {})
+        aside._within = dict(self._within)
+        return ",".join(sorted(aside._text(item, depth + 1) for item in held))
 
     def _unique(self, name: str) -> str:
         self._names[name] += 1
@@ -105,9 +157,12 @@ class Reach:
 
     def _contents(self, value: Any, depth: int) -> str:
         kind = type(value)
+        if kind is ContextVar:
+            with suppress(LookupError):
+                return self._member(value.name, value.get(), depth)
         if kind in (dict, list, tuple) and len(value) > _LARGE:
             with suppress(TypeError, ValueError, RecursionError):
-                return digest(msgspec.json.encode(value))
+                return f"large{digest(msgspec.json.encode(value))}"  # Bare, it would look like a random id.
         items: list[str] = []
         if issubclass(kind, dict | MappingProxyType):
             items = sorted(f"{self._text(k, depth + 1)}:{self._member(k, v, depth)}" for k, v in list(value.items()))
@@ -117,7 +172,9 @@ class Reach:
             items = [self._text(item, depth + 1) for item in list(value)]
         package = kind.__module__.partition(".")[0]
         if package in _ARRAYS and file_of(package) is None:
-            return digest(pickle.dumps(value))
+            return f"array{digest(pickle.dumps(value))}"
+        if package in _CHANNELS:
+            self._channels.add(id(value))
         if of_library := package != "builtins" and file_of(kind.__module__) is None:
             self._library_objects += 1
             machinery = package in _MACHINERY or issubclass(kind, logging.Filterer | logging.LoggerAdapter)
@@ -127,6 +184,8 @@ class Reach:
             self._package(value.__module__)
         held = [(name, item) for name, item in attributes(value) if not (of_library and name == "id")]  # It is random.
         items += [f"{name}={self._member(name, item, depth)}" for name, item in held]
+        if cached := _cached_by(value):
+            items.append(self._cached(cached, depth))
         return f"{self._class(kind)}({','.join(items)})"
 
     def _function(self, function: FunctionType) -> str:
@@ -140,6 +199,7 @@ class Reach:
         codes = list(_with_nested(code))
         self.functions.update(codes)
         mentioned = {word for part in codes for word in part.co_names}
+        self._lists_subclasses |= "__subclasses__" in mentioned
         anything = not mentioned.isdisjoint(("getattr", "vars", "globals", "eval"))
         steps = [step for part in codes for step in dis.get_instructions(part)]
         used = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
@@ -176,6 +236,9 @@ class Reach:
         return shown(self._root, file)
 
     def _class(self, kind: type) -> str:
+        if id(kind) not in self._classes:
+            self._classes[id(kind)] = kind
+            self._waiting.extend((f"the variable {name}", "", variables(name)) for name in _settings_read_by(kind))
         for base in kind.__mro__:
             if (file := file_of(base.__module__)) is None:
                 self._package(base.__module__)
@@ -205,6 +268,7 @@ def attributes(value: Any) -> Iterator[tuple[str, Any]]:
     elif kind in (property, staticmethod, classmethod):
         yield "function", value.fget if kind is property else value.__func__
     ignored = {f.name for f in dataclasses.fields(kind) if not f.compare} if dataclasses.is_dataclass(kind) else ()
+    ignored = _THREAD_STATE if issubclass(kind, threading.Thread) else ignored
     slots = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ()) if not name.startswith("__")]
     held = {name: getattr(value, name, None) for name in slots}
     with suppress(AttributeError):
@@ -212,6 +276,35 @@ def attributes(value: Any) -> Iterator[tuple[str, Any]]:
     for name in sorted(held, key=str):
         if name not in ignored and name != "__module__" and type(getattr(kind, name, None)) is not cached_property:
             yield name, held[name]
+
+
+def _cached_by(value: Any) -> list[Any]:
+    """What the user's cached function has kept, or the user's cached properties. A library caches its own state."""
+    kind = type(value)
+    if kind is _CACHED_FUNCTION:
+        if not (file_of(value.__module__) and value.cache_info().currsize) or is_secret_name(value.__name__):
+            return []
+        return [item for item in gc.get_referents(value) if item is not vars(value) and item is not value.__wrapped__]
+    return [
+        {name: vars(value)[name]}
+        for base in kind.__mro__
+        if file_of(base.__module__)
+        for name, member in vars(base).items()
+        if type(member) is cached_property and name in vars(value)
+    ]
+
+
+def _settings_read_by(kind: Any) -> list[str]:
+    """The variables that a class of pydantic-settings looks for. It copies the whole environment to do so."""
+    if not any(base.__name__ == "BaseSettings" for base in kind.__mro__) or not hasattr(kind, "model_fields"):
+        return []
+    prefix, nesting = kind.model_config.get("env_prefix", ""), kind.model_config.get("env_nested_delimiter")
+    names = set()
+    for name, field in kind.model_fields.items():
+        aliases = getattr(field.validation_alias, "choices", [field.validation_alias or name])
+        for word in (name, *(getattr(alias, "path", [alias])[0] for alias in aliases)):
+            names |= {prefix + word, word} if field.validation_alias else {prefix + word}
+    return sorted(name.upper() for name in (*names, *(f"{name}{nesting}*" for name in names if nesting)))
 
 
 def code_digest(code: CodeType) -> str:
