@@ -38,7 +38,7 @@ def test_an_agent_has_its_name_model_and_tokens_and_no_content(spans, model, pro
         names.GEN_AI_AGENT_NAME: "support",
         names.GEN_AI_PROVIDER_NAME: provider,
         names.GEN_AI_REQUEST_MODEL: "m",
-        names.GEN_AI_USAGE_INPUT_TOKENS: 30,
+        names.GEN_AI_USAGE_INPUT_TOKENS: 50,  # With the cached ones, which this shape counts apart.
         names.GEN_AI_USAGE_OUTPUT_TOKENS: 5,
         names.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: 20,
     }

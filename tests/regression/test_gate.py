@@ -63,7 +63,9 @@ def test_a_judges_passing_error_is_tried_again(world):
 
     report = world.gate(world.definition(metrics=[metrics.answer.contains(), moody]))
     assert report.passed and report.summary.metrics[1].errors == 0
-    assert Store().fetch("SELECT count(*) AS n FROM spend WHERE kind = 'judge'") == [{"n": 40}]
+    assert Store().fetch("SELECT count(*) AS n FROM spend WHERE kind = 'judge' AND run_id = ?", [report.run_id]) == [
+        {"n": 40}
+    ]
 
 
 def test_a_change_that_fixes_one_and_breaks_four_is_red_on_a_retry():
@@ -166,6 +168,44 @@ def test_a_gates_mean_score_and_its_coverage_count(gate, grade, graded_examples,
     assert verdict != RED or "0.945 to 0.545" in comparison.reasons[0]
 
 
+@pytest.mark.parametrize("plain_run_first", [False, True])
+@pytest.mark.parametrize("kept", [[], [metrics.answer.contains()]])
+def test_a_gate_that_is_added_or_swapped_hides_nothing(world, kept, plain_run_first):
+    definition = world.definition(metrics=[*kept, metrics.answer.not_contains("SECRET")])
+    world.says = {"e1": "SECRET"}
+    if plain_run_first:
+        world.run(definition)
+    assert [world.verdict(definition) for _ in range(2)] == [RED, RED]
+    world.says = {}
+    assert world.verdict(definition) == GREEN
+
+
+def test_a_run_that_shares_no_gate_with_a_reference_that_cannot_be_scored_again_is_invalid(project, world):
+    later = world.run(world.definition(metrics=[metrics.answer.not_contains("right")]))
+    assert "Invalid" in project.cli("compare", world.first.run_id, later.run_id, code=1)
+
+
+def test_a_gate_that_raises_on_what_the_agent_now_says_is_a_failure():
+    @metric
+    def known(record):
+        return {"right": True}[record.text.strip()]
+
+    world = World(50)
+    world.run(definition := world.definition(metrics=[known]))
+    world.break_("e1", "e2")
+    assert [world.verdict(definition) for _ in range(2)] == [RED, RED]
+
+
+def test_a_suspect_stays_one_while_it_fails():
+    world = World(20, seed=1)
+    world.chances["e0"] = 0.5
+    assert world.run(repetitions=2).summary.flakes.flaky
+    world.break_("e5")
+    for _ in range(5):
+        comparison = world.gate(repetitions=2).comparison
+        assert "e5" in [row.example_id for row in (*comparison.suspects, *comparison.broken)]
+
+
 def test_a_new_gate_is_named_and_is_no_regression(world):
     comparison = world.gate(world.definition(metrics=[metrics.answer.contains(), metrics.answer.regex("x")])).comparison
     assert comparison.verdict == GREEN and "answer.regex" in " ".join(comparison.notes)
@@ -263,6 +303,15 @@ def test_a_better_run_on_another_branch_sets_no_bar_until_it_is_merged(repositor
     assert comparison.regressed and comparison.changes == ["prompt.txt"]
     assert (comparison.compared_with.runs, comparison.compared_with.branch) == (4, "main")
     assert comparison.compared_with.commits[-1] == git("rev-parse", "HEAD~1")
+
+
+def test_a_squashed_branch_sets_the_bar_though_main_is_never_run(repository):
+    git("switch", "-c", "better")
+    repository("")
+    git("switch", "main")
+    git("merge", "--squash", "better")
+    commit("Squashed")
+    assert repository("e0 other").verdict == RED
 
 
 def test_an_experiment_that_was_never_committed_sets_no_bar(repository):

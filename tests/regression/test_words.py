@@ -44,7 +44,9 @@ def test_a_comparison_that_the_first_release_stored_is_read_and_shown():
 def test_the_pages_show_the_verdict_with_ids_as_text(tmp_path):
     line = Line()
     line.name = "<b>{}"
-    write_report_html(tmp_path / "run.html", report(good), line.plain(good).gate(breaking(*range(7))), [])
+    shown = report(good)
+    shown.comparison = line.plain(good).gate(breaking(*range(7)))
+    write_report_html(tmp_path / "run.html", shown)
     page = (tmp_path / "run.html").read_text()
     assert "&lt;b&gt;0 broke: passed 1 of 1 before" in page and "<b>6" not in page
     reports = [report(lambda n: n > 19, model="a"), report(good, model="b")]

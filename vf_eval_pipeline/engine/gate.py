@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from vf_eval_pipeline.analysis.slices import groups_of
-from vf_eval_pipeline.core.errors import RunStopped
+from vf_eval_pipeline.core.errors import RunStopped, some_of
 from vf_eval_pipeline.core.jsonio import encode
 from vf_eval_pipeline.core.report import Report, Verdict
 from vf_eval_pipeline.core.selection import Selection
@@ -117,11 +117,12 @@ class Gate:
             comparison.compared_with.source = (
                 Path(self._source or "").name if is_file else None if self._named else "the pinned run"
             )
-        for run_id in history.rescored or ():
+        had = {measure.identity for measure in reference.measures}
+        new = some_of([gate.title for gate in tally.measures if gate.blocks and gate.identity not in had])
+        for run_id, rescored in (history.rescored or {}).items():
             cost = f", for ${self._spent[run_id]:.4g}" if self._spent.get(run_id) else ""
-            comparison.notes += [f"A gate has changed, so the outputs of {run_id} were scored again{cost}."] * (
-                not same_gates
-            )
+            if rescored:
+                comparison.notes.append(f"New or changed: {new}. So the outputs of {run_id} were scored again{cost}.")
         return explained(comparison, history, report, chosen)
 
     async def _reference(self, history: History, chosen: Report | None) -> Reference:

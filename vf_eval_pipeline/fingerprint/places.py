@@ -49,7 +49,7 @@ def file_of(module_name: str | None) -> str | None:
 
 def shown(root: Path, file: str) -> str:
     """Within the project a path is relative, so that another checkout has the same names."""
-    return file.removeprefix(f"{root}{os.sep}")
+    return "." if file == str(root) else file.removeprefix(f"{root}{os.sep}")
 
 
 def file_state(path: str) -> str:

@@ -25,12 +25,13 @@ class Checkout(WireStruct):
     branch: str | None = None
     dirty: bool = False
     fingerprint: str | None = None
+    tree: str | None = None  # A squash makes a new commit, with the same tree.
 
     @classmethod
     def of(cls, provenance: Wire, run: Run | None = None) -> "Checkout":
         state = provenance.get("git", {})
         fingerprint = digest(encode(run.fingerprint)) if run else None
-        return cls(state.get("sha"), state.get("branch"), bool(state.get("dirty")), fingerprint)
+        return cls(state.get("sha"), state.get("branch"), bool(state.get("dirty")), fingerprint, state.get("tree"))
 
 
 class Past(WireStruct):
@@ -54,19 +55,21 @@ class Line(NamedTuple):
     """The commits behind a checkout, as far as git can tell."""
 
     head: Checkout
-    ancestors: frozenset[str]
+    ancestors: frozenset[str]  # Commits, and their trees.
     complete: bool  # Otherwise a commit that is not among the ancestors may still be one.
 
     @classmethod
     def of(cls, root: Path, head: Checkout) -> "Line":
-        commits = git(root, "rev-list", f"--max-count={_MOST_COMMITS}", head.sha, "--").split() if head.sha else []
+        asked = ("rev-list", "--format=%T", f"--max-count={_MOST_COMMITS}")
+        commits = git(root, *asked, head.sha, "--").replace(b"commit ", b"").split() if head.sha else []
         whole = (
-            0 < len(commits) < _MOST_COMMITS and git(root, "rev-parse", "--is-shallow-repository").strip() != b"true"
+            0 < len(commits) < 2 * _MOST_COMMITS
+            and git(root, "rev-parse", "--is-shallow-repository").strip() != b"true"
         )
         return cls(head, frozenset(commit.decode() for commit in commits), whole)
 
     def reaches(self, other: Checkout) -> bool:
-        if other.sha is None or other.sha in self.ancestors:
+        if other.sha is None or other.sha in self.ancestors or other.tree in self.ancestors:
             return True
         bases = [name for variable in _BASE_BRANCH if (name := os.environ.get(variable))] or ["main", "master"]
         return not self.complete and (self.head.branch is None or other.branch in (self.head.branch, *bases))

@@ -31,7 +31,7 @@ END = "~"  # Sorts after the id of every run.
 
 
 class NeedsScoring(Exception):
-    """A gate has changed, so a run's outputs must be scored by today's metrics before the reference can be built."""
+    """A gate is new or has changed, so the reference needs a run's outputs as today's metrics score them."""
 
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
@@ -42,12 +42,17 @@ def named(store: Store, name: str, eval_id: str | None = None) -> Report:
     return read_report(Path(name)) if names_a_file(name, Path.cwd()) else store.catalog.find(name, eval_id)
 
 
+def new_gates(reference: Reference, measures: Sequence[Measure]) -> list[Measure]:
+    """Those without a history. None in a reference that knows its metrics only by name."""
+    return [m for m in measures if m.blocks and not (reference.by_name or reference.history(Series.passing([m])))]
+
+
 def changed_gates(reference: Reference, measures: Sequence[Measure]) -> dict[str, str]:
     """For each gate that has no history but takes the place of one of the same name: that one's identity."""
     now = {measure.identity for measure in measures}
-    gone = [old for old in reference.measures if old.blocks and old.identity not in now and not reference.by_name]
+    gone = [old for old in reference.measures if old.blocks and old.identity not in now]
     changed = {}
-    for gate in (m for m in measures if m.blocks and not reference.history(Series.passing([m]))):
+    for gate in new_gates(reference, measures):
         if old := next((old for old in gone if old.name == gate.name), None):
             changed[gate.identity] = gone.pop(gone.index(old)).identity
     return changed
@@ -215,8 +220,8 @@ class History:
         if isinstance(event, Past):
             tally, follow_ups = self.tallies.get(event.run_id)
             tally = self._in_todays_terms(tally)
-            if event.verdict is None and changed_gates(reference, tally.measures):
-                # Or a plain run would start the changed gate's history, with whatever it had broken.
+            if event.verdict is None and new_gates(reference, tally.measures):
+                # Or a plain run would start the gate's history, with whatever it had broken.
                 reference = self._for_today(reference)
                 tally = renamed(tally, changed_gates(reference, tally.measures))
             return reference.after(PastRun(tally, follow_ups, event.verdict))
@@ -243,7 +248,7 @@ class History:
 
     def _for_today(self, reference: Reference) -> Reference:
         newest = reference.runs.newest
-        if self.rescored is None or newest is None or not changed_gates(reference, self.measures):
+        if self.rescored is None or newest is None or not new_gates(reference, self.measures):
             return reference
         if newest.run_id not in self.rescored:
             raise NeedsScoring(newest.run_id)

@@ -76,6 +76,8 @@ def _git_state(root: Path) -> Wire:
             if entry.startswith("? "):
                 digest.update(_content_digest(top / entry[2:]))
         state["dirtyHash"] = digest.hexdigest()
+    elif tree := git(root, "rev-parse", "--verify", "HEAD^{tree}").decode().strip():
+        state["tree"] = tree
     return state
 
 

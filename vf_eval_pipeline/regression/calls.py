@@ -45,7 +45,7 @@ class Calls:
     """`tally` has the run's `own` calls first. `places` gives each of its examples' column, of `size` in all.
 
     An error says nothing of an example that also has a call that worked. Where none did, the errors are failures,
-    unless `excuse_untried` is set and the example was not called again.
+    unless `excuse_untried` is set and the example was not called again. The same goes for the errors of a gate.
     """
 
     def __init__(self, tally: Tally, own: int, places: Array, size: int, *, excuse_untried: bool = False) -> None:
@@ -55,8 +55,8 @@ class Calls:
         self.follow_ups = np.bincount(self.example[own:], minlength=size)
         self.worked = self.count(~tally.errored)
         self.stuck = (self.asked > 0) & (self.worked == 0)
-        failing = self.stuck & (self.follow_ups > 0) if excuse_untried else self.stuck
-        self._usable = ~tally.errored | failing[self.example]
+        self._tried = (self.follow_ups > 0) | (not excuse_untried)
+        self._usable = ~tally.errored | (self.stuck & self._tried)[self.example]
         self._rows = {(measure.identity, not measure.blocks): row for row, measure in enumerate(tally.measures)}
         self._sums: dict[tuple[Series, int | None], Array] = {}
 
@@ -115,7 +115,10 @@ class Calls:
             results = self.results(series)
             # A call passes a set of gates that all skipped it, as its record does.
             passed = results == PASSED if len(series.of) == 1 else results <= PASSED
-            return np.where((results == FAILED) | errored, 0, np.where(passed, 1, np.nan))
+            failed, erred = (results == FAILED) | errored, results == ERRED
+            if erred.any():
+                failed |= erred & (self._tried & (self.count(~erred & ~errored) == 0))[self.example]
+            return np.where(failed, 0, np.where(passed, 1, np.nan))
         if series.kind == "measured":
             values: Array = self.results(series) >= PASSED
         elif series.kind == "score":
@@ -123,6 +126,12 @@ class Calls:
         else:
             values = self.tally.usage.get(series.of[0], np.full(len(errored), np.nan))
         return np.where(errored, np.nan, -values if series.negated else values)
+
+    @cached_property
+    def regular(self) -> Array:
+        """Whether each call is one that worked, of as many as the run itself asked for."""
+        regular: Array = ~self.tally.errored
+        return regular & (self._turn < self.asked[self.example]) if self.own < self.tally.calls else regular
 
     @cached_property
     def _turn(self) -> Array:

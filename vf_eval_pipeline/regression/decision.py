@@ -79,6 +79,9 @@ class Decision:
         `slices` has, for each metadata key to break the change down by, what `analysis.slices.groups_of` gives.
         """
         invalid = why_invalid(self._calls, self._reference, self._known)
+        had_gates = any(measure.blocks for measure in self._reference.measures)
+        if not invalid and self._reference and had_gates and self._calls.gates and not self._shared_gates():
+            invalid = ["The run shares no gate with the reference, whose outputs were not scored again."]
         if not (invalid or self._reference):
             return None
         spent = Allowance(np.zeros(self._calls.size, int), 0, self._allowance().exempt)

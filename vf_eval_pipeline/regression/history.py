@@ -68,12 +68,13 @@ class Records(_PerExample):
 
     sums: Array
     streak: Array  # Its latest passes in a row.
-    unconfirmed: Array  # Its latest failures in a row, in runs that nobody judged. They wait outside `sums`.
+    unconfirmed: Array  # Its latest failures in a row, if unjudged or its first. They wait outside `sums`.
 
     def add(self, now: Array, *, judged: bool) -> Array:
         """Returns which examples were mended, and so begin a new record."""
         calls, passes = now
-        waits = (passes == 0) & (not judged)
+        spotless = (self.sums[0] > 1) & (self.sums[1] == self.sums[0])
+        waits = (passes == 0) & (spotless | (not judged))
         settled = (calls > 0) & ~waits
         failures = np.array([self.unconfirmed, np.zeros(len(calls))])
         # An example that was broken for a while, and passes again, is not made less reliable by that.

@@ -27,10 +27,10 @@ def why_invalid(calls: Calls, reference: "Reference", known: int) -> list[str]:
     if mostly_errors(calls):
         return [f"{unanswered(calls).sum():,} of {count(calls.own, 'call')} ended in errors."]
     reasons = []
-    answered = int(calls.worked.sum())
+    answered = int(calls.regular.sum())
     for gate in calls.gates:
         series = Series.about(gate, "measured")
-        errors = int((calls.results(series) == ERRED).sum())
+        errors = int((calls.results(series)[calls.regular] == ERRED).sum())
         if errors and errors * 10 >= answered:
             reasons.append(f"{gate.title} gave an error in place of a verdict on {errors:,} of {answered:,} records.")
         elif (history := reference.history(series)) and (lost := _unmeasured(history.pool.sums, calls.sums(series, 0))):
