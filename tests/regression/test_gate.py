@@ -1,13 +1,14 @@
 """The gate on a real store: what is a regression, what stays one, and who can change that."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from support.agent import World, answer, commit, git
 from support.scoring import completion
 from support.stub import event_stream
-from vf_eval_pipeline import Score, Store, judges, metric, metrics, run_eval, targets
+from vf_eval_pipeline import Score, Store, datasets, judges, metric, metrics, run_eval, targets
 from vf_eval_pipeline.reports import changes
 
 RED, GREEN = "regression", "no-regression"
@@ -86,6 +87,16 @@ def test_a_new_tag_hides_no_regression(ids):
     assert [world.verdict(tagged) for _ in range(2)] == [RED, RED]
     world.mend("e1", "e2")
     assert world.verdict(tagged) == GREEN
+
+
+def test_an_edited_example_that_passed_and_now_fails_is_a_doubt(world):
+    rows = [
+        {"id": name, "input": name, "reference": ["right", "fine"] if name in ("e1", "e2") else "right"}
+        for name in world.chances
+    ]
+    world.break_("e1")
+    comparison = world.gate(replace(world.definition(), dataset=datasets.inline(rows))).comparison
+    assert comparison.verdict == "inconclusive" and comparison.reasons[0].endswith("the cause: e1.")
 
 
 def test_plain_runs_small_datasets_and_pruning_do_not_lower_the_bar(project, world):

@@ -77,7 +77,10 @@ class WorkingDays(RuleBasedStateMachine):
         self.world.errors.update(outage - self.absent)
         for _ in range(1 + retries):
             report = self.world.gate(self.definition())
-            assert report.comparison.verdict == ("regression" if self.broken() else "no-regression")
+            edited = [reason[:6] for reason in report.comparison.reasons] == ["Edited"]
+            assert not edited or set(self.cases()) - self.known - self.passing()
+            quiet = "inconclusive" if edited else "no-regression"
+            assert report.comparison.verdict == ("regression" if self.broken() else quiet)
             assert report.passed == (not self.broken())
             self.note(report, joins=report.passed)
         self.world.errors.clear()
@@ -127,6 +130,7 @@ class WorkingDays(RuleBasedStateMachine):
             return "right" if better else "wrong"
 
         git("switch", "-C", "experiment")
+        Path("experiment.txt").write_text(str(better))
         commit(f"Experiment {len(self.runs)}")
         self.world.gate(self.definition(rewritten))
         git("switch", "main")

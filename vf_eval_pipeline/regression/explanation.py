@@ -164,6 +164,10 @@ class Explanation:
         unjudged = self.calls.count(self.calls.unjudged) > 0
         if missing := self._ids(unjudged & (self._before[1] > 0) & (self._now[0] == 0)):
             doubts.append(f"A gate gave an error in place of a verdict on {named(missing)}.")
+        passed = set(self._ids(self.reference.present & (self.calls.asked == 0) & (self._before[1] > 0)))
+        new_and_failing = (np.arange(self.calls.size) >= self.known) & (self._now[0] > 0) & (self._now[1] == 0)
+        if edited := [name for name in self._ids(new_and_failing) if name in passed]:
+            doubts.append(f"Edited, and failing now, so the edit or the agent may be the cause: {named(edited)}.")
         yield from doubts
         if doubts and self.flaky:
             yield f"A drop of less than about {paired.detectable_drop * 100:.0f} points could have been missed."
