@@ -24,7 +24,7 @@ NUMERIC = metrics.answer.numeric()
         *[("2 000", "1 000"), ("$5M", "$5B"), ("5k", 5), ("7 kg of CO2", "9 kg of CO2"), ("7 [1]", "9 [1]")],
         *[("30 m²", "25 m²"), ("1/0", 0), ("3万5000", 5000), ("12,5", 5), ("5 %", 0.05), ("9007199254740993", 2**53)],
         *[(r"-\frac{1}{2}", 0.5), (r"\frac{1}{\sqrt{2}}", r"\frac{3}{\sqrt{2}}"), ("m^2", 2)],
-        *[("(3, 4)", "(5, 4)"), ("4 and 1/2", 0.5)],
+        *[("(3, 4)", "(5, 4)"), ("4 and 1/2", 0.5), (r"\boxed{5!}", 5)],
     ],
 )
 def test_another_number_fails_though_its_last_digits_agree(answer, reference):

@@ -69,6 +69,8 @@ def final_number(text: str) -> Decimal | str | None:
     if text.isdecimal():
         return Decimal(text)
     box = boxed(text)
+    if box and re.search(r"\d!", box):  # A factorial. Outside a box, it is as likely an exclamation.
+        return box.strip()
     return (box and listed_numbers(box)) or _last_number(box or text)
 
 
