@@ -98,8 +98,9 @@ class Calls:
         stored, judgements = rows.calls(plan.wanted), rows.judgements(plan.wanted)
         judged: tuple[tuple[int, int], list[JudgementRow]] | None = ((-1, 0), [])
         early = self._slow_examples(done) if self.target and plan.concurrency > 1 else []
-        for seconds, example in early:
-            yield from (_TargetCall(self, example, n + 1, seconds) for n in range(plan.repetitions(example.position)))
+        for number, (seconds, example) in enumerate(early):
+            ahead = seconds if 2 * number < len(early) else 0  # The quicker half waits, so that evals end in turn.
+            yield from (_TargetCall(self, example, n + 1, ahead) for n in range(plan.repetitions(example.position)))
         begun, has_stored = {example.position for _, example in early}, bool(len(done))
         for example in rows.examples.rows(plan.wanted):
             position = example.position

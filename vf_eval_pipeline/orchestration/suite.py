@@ -1,6 +1,7 @@
 """The job `all_evals`: many evals side by side in one Dagster run, with one budget."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dagster as dg
@@ -25,19 +26,27 @@ class Choice(dg.Config):
 def _run(location: Location, specs: Mapping[str, EvalSpec], context: Any, choice: Choice) -> Iterator[Any]:
     first = running.first_attempt(context)
     command, finished = running.command_of(location, context, first), list[Evaluation]()
-
-    def ended(evaluation: Evaluation, error: EvalError | None) -> None:
-        finished.extend([] if error else [evaluation])
-
     if command.request.only_failed:
         raise UsageError("--only-failed applies to one eval. Launch that eval's job.")
-    chosen = _chosen(choice, command.project.discover())
-    outcome = running.wait(context, command, run_suite(command, chosen, running.derived_id(first, "suite"), ended))
+    chosen, showing = _chosen(choice, command.project.discover()), []
+
+    def show(spec: EvalSpec, evaluation: Evaluation) -> None:
+        for event in _events(context.instance, spec, evaluation):
+            context.log_event(event)
+
+    def ended(evaluation: Evaluation, error: EvalError | None) -> None:
+        """An event costs Dagster milliseconds, so an eval's are logged while the others still wait for calls."""
+        if not error:
+            finished.append(evaluation)
+            if spec := specs.get(slug(evaluation.run.eval_id)):
+                showing.append(logger.submit(show, spec, evaluation))
+
+    with ThreadPoolExecutor(1) as logger:
+        outcome = running.wait(context, command, run_suite(command, chosen, running.derived_id(first, "suite"), ended))
+    for shown in showing:
+        shown.result()
     for entry in outcome.entries:
         context.log.info(in_dagsters_words(f"{entry.eval_id} {entry.status}: {entry.outcome}"))
-    for evaluation in finished:
-        if spec := specs.get(slug(evaluation.run.eval_id)):
-            yield from _events(context.instance, spec, evaluation)
     faults = [f"{entry.eval_id}: {entry.outcome}" for entry in outcome.entries if entry.report is None]
     if faults := faults + [problem for evaluation in finished for problem in evaluation.unsent]:
         raise EvalError("\n".join(faults))
