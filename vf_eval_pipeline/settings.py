@@ -68,6 +68,10 @@ def _load_variables(file: Path) -> None:
             os.environ[name], _from_files[name] = value, (file, value)
 
 
+def variables_from_files() -> set[str]:
+    return set(_from_files)
+
+
 def read_settings(root: Path) -> Settings:
     """Also puts the project's `.env` into the environment, where keys and the other settings are looked for."""
     _load_variables(root.expanduser().resolve() / ".env")

@@ -18,7 +18,7 @@ def command(run_id: str, project: str | None, as_json: bool, **options: Any) -> 
 
     RUN is a run's id, a part of it that no other has, or "latest".
     """
-    from vf_eval_pipeline.engine.plan import stored_run
+    from vf_eval_pipeline.engine.runs import stored_run
 
     asked = start(options, project, as_json)
     source = stored_run(asked.store, run_id)

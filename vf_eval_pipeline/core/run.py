@@ -11,7 +11,8 @@ from vf_eval_pipeline.core.record import Severity, TargetKind, WireStruct
 from vf_eval_pipeline.core.selection import Selection
 
 Status = Literal["passed", "failed"]
-Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confirmation"]  # Where its outputs are from.
+# Where its outputs are from. Those of a probe are from the agent of another commit.
+Origin = Literal["fresh", "reuse", "rescore", "assembled", "partitions", "confirmation", "probe"]
 # What a run is for: the eval's own state, one side of a comparison, further calls for its parent's verdict, its
 # parent's outputs under other metrics, or some partitions that a later run will take over.
 Role = Literal["main", "candidate", "follow-up", "rescore", "partial"]

@@ -14,12 +14,30 @@ _CONDITION = re.compile(r"\s*([^=!]+?)\s*(==|!=|=)\s*(.*?)\s*", re.S)
 _QUOTED = re.compile(r"""(["'])(.*)\1""", re.S)
 
 
+class Stopped(WireStruct):
+    """How `--stop-early` ended a run."""
+
+    calls: int
+    saved: int
+    why: str
+    regressed: bool
+
+    def __str__(self) -> str:
+        return f"stopped early, after {self.calls:,} of {self.calls + self.saved:,} calls, which saved {self.saved:,}"
+
+
 class Selection(WireStruct):
     """An example must meet every condition. The limit applies last, in dataset order."""
 
     limit: int | None = None
     where: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
+    stopped_early: Stopped | None = None  # Then `examples` are those that it got to.
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As a request has them."""
+        return {"limit": self.limit, "where": self.where, "examples": self.examples}
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
@@ -31,6 +49,8 @@ class Selection(WireStruct):
         return self.limit is not None or bool(self.where or self.examples)
 
     def __str__(self) -> str:
+        if self.stopped_early:
+            return str(self.stopped_early)
         parts = [f"where {text}" for text in self.where] + [f"example {name}" for name in self.examples]
         return ", ".join(parts + ([f"limit {self.limit}"] if self.limit else []))
 

@@ -4,24 +4,23 @@ import asyncio
 import heapq
 import os
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from operator import itemgetter
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from vf_eval_pipeline.core import secrets
-from vf_eval_pipeline.core.errors import StopRun, StoreError, describe
+from vf_eval_pipeline.core.errors import StopRun, StoreError
 from vf_eval_pipeline.core.jsonio import dumps
 from vf_eval_pipeline.core.metric import Metric, Score, as_score, crashed
 from vf_eval_pipeline.core.record import MetricResult
-from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.engine.budget import Account
 from vf_eval_pipeline.engine.command import Command
+from vf_eval_pipeline.engine.early_stop import EarlyStop
 from vf_eval_pipeline.engine.plan import Plan
 from vf_eval_pipeline.engine.refusals import Refusals
 from vf_eval_pipeline.engine.scheduler import Job, Queue
@@ -30,7 +29,7 @@ from vf_eval_pipeline.engine.telemetry import instrumented
 from vf_eval_pipeline.metrics.values import NO_ANSWER
 from vf_eval_pipeline.net.throttle import Throttle
 from vf_eval_pipeline.store.examples import example_of
-from vf_eval_pipeline.store.executions import fill, new_row
+from vf_eval_pipeline.store.executions import began, finished_row
 from vf_eval_pipeline.store.records import Placed, record_of, size_of
 from vf_eval_pipeline.store.sets import CallSet, ExampleSet
 from vf_eval_pipeline.store.tables import (
@@ -54,8 +53,8 @@ _measurement = msgspec.json.Decoder(MetricResult).decode
 class Calls:
     """Each result is journaled as it arrives. A record goes to `scoring` once its paid metrics are in."""
 
-    def __init__(self, command: Command, plan: Plan, scoring: Scoring, rank: int) -> None:
-        self._command, self.plan, self._scoring = command, plan, scoring
+    def __init__(self, command: Command, plan: Plan, scoring: Scoring, rank: int, stop: EarlyStop | None) -> None:
+        self._command, self.plan, self._scoring, self._stop = command, plan, scoring, stop
         run, tracking = plan.run, plan.tracking
         self.target = plan.target and instrumented(plan.target, run)
         limit = run.fingerprint.settings.get("max_output_tokens")
@@ -73,8 +72,12 @@ class Calls:
             Refusals(suspicious=not plan.resumed),
             rank,
             self._account.check if self._account else None,
-            scoring.has_room,
+            self._within_window if stop else scoring.has_room,
         )
+
+    def _within_window(self) -> bool:
+        assert self._stop is not None
+        return self.queue.in_flight + self._scoring.waiting < self._stop.window and self._scoring.has_room()
 
     async def run(self) -> None:
         plan = self.plan
@@ -92,17 +95,27 @@ class Calls:
             )
 
     def _jobs(self) -> Iterator[Job]:
-        """The slow examples first, and then the others in order. A stored call goes on to its metrics at once."""
-        plan, rows = self.plan, self.plan.rows
-        done = rows.executed()
-        stored, judgements = rows.calls(plan.wanted), rows.judgements(plan.wanted)
+        """The slow examples first, or those of a random order, and then the others as the dataset has them."""
+        plan, stop, done, begun = self.plan, self._stop, self.plan.rows.executed(), set[int]()
+        if stop:
+            yield from self._in_order(earlier := done.begun() & plan.wanted, done, begun)
+            yield from (_PAUSE for _ in iter(lambda: self._scoring.waiting, 0))
+            begun.update(earlier)
+            first: Iterable[tuple[float, ExampleRow]] = ((0, example) for example in stop.examples(earlier))
+        else:
+            first = self._slow_examples(done) if self.target and plan.concurrency > 1 else []
+        for seconds, example in first:
+            begun.add(example.position)
+            yield from (_TargetCall(self, example, n + 1, seconds) for n in range(plan.repetitions(example.position)))
+        if not (stop and stop.stopped):
+            yield from self._in_order(plan.wanted, done, begun)
+
+    def _in_order(self, wanted: ExampleSet, done: CallSet, begun: set[int]) -> Iterator[Job]:
+        """A stored call goes on to its metrics at once."""
+        plan, rows, has_stored = self.plan, self.plan.rows, bool(len(done))
+        stored, judgements = rows.calls(wanted), rows.judgements(wanted)
         judged: tuple[tuple[int, int], list[JudgementRow]] | None = ((-1, 0), [])
-        early = self._slow_examples(done) if self.target and plan.concurrency > 1 else []
-        for number, (seconds, example) in enumerate(early):
-            ahead = seconds if 2 * number < len(early) else 0  # The quicker half waits, so that evals end in turn.
-            yield from (_TargetCall(self, example, n + 1, ahead) for n in range(plan.repetitions(example.position)))
-        begun, has_stored = {example.position for _, example in early}, bool(len(done))
-        for example in rows.examples.rows(plan.wanted):
+        for example in rows.examples.rows(wanted):
             position = example.position
             for repetition in range(1, 1 if position in begun else plan.repetitions(position) + 1):
                 if not (has_stored and done.has(position, repetition)):
@@ -132,7 +145,9 @@ class Calls:
         most = max(_MOST_EARLY, 2 * plan.concurrency) // plan.run.repetitions
         times = {at: ms for ms, at in heapq.nlargest(most, slow) if not any(done.has(at, n) for n in reps)}
         examples = plan.rows.examples.rows(ExampleSet.of(times, plan.run.dataset.examples))
-        return sorted(((times[row.position] / 1000, row) for row in examples), key=itemgetter(0), reverse=True)
+        slowest = sorted(examples, key=lambda row: times[row.position], reverse=True)
+        # The quicker half does not go ahead of other runs' calls, so that evals end one after the other.
+        return [(times[row.position] / 1000 * (2 * n < len(slowest)), row) for n, row in enumerate(slowest)]
 
     def called(self, example: ExampleRow, row: ExecutionRow) -> None:
         self._save(EXECUTIONS.name, row)
@@ -170,7 +185,7 @@ class Calls:
         said = (score.value, score.passed, score.explanation, score.evidence, score.skipped, score.errored, score.usage)
         measured = dumps(MetricResult(metric.name, metric.family, metric.severity, None, None, *said))
         where = (placed.position, record.repetition, record.example_id, placed.content_hash)
-        times = (_began(seconds), seconds * 1000, awaited.call_started_at)
+        times = (began(seconds), seconds * 1000, awaited.call_started_at)
         name = self.plan.tracking.judgement_name(metric)
         if score != NO_ANSWER:  # For that, no judge was asked.
             self._save(JUDGEMENTS.name, JudgementRow(*where, name, measured, raised, *times))
@@ -207,10 +222,6 @@ class Calls:
         self._journals[table].append(row)
 
 
-def _began(seconds: float) -> int:
-    return int((time.time() - seconds) * 1000)
-
-
 def _score_of(stored: MetricResult) -> Score:
     return Score(
         stored.score, stored.passed, stored.explanation, stored.evidence, stored.usage, stored.skipped, stored.errored
@@ -238,14 +249,8 @@ class _TargetCall(Job):
     def finish(self, value: Any, error: BaseException | None, seconds: float) -> None:
         calls, example, ctx = self._calls, self._row, self._ctx
         assert calls.target is not None
-        empty = '{"text":""}' if calls.plan.run.target_kind == "agent" else "null"
-        row = new_row(example, ctx.repetition, _began(seconds), int(seconds * 1e6) / 1000, empty)
-        try:
-            result = calls.target.result(value if error is None else Result(error=describe(error)), ctx)
-            fill(row, result, ctx.tool_calls, ctx.tool_input)
-        except Exception as refusal:
-            row.completed, row.error = False, describe(refusal)
-        calls.called(example, row)
+        outcome = partial(calls.target.outcome, value, error, ctx)
+        calls.called(example, finished_row(example, calls.plan.run.target_kind, ctx.repetition, seconds, outcome))
 
     def too_late(self, value: Any) -> None:
         assert self._calls.target is not None

@@ -1,9 +1,10 @@
 """What all runs of one command share."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vf_eval_pipeline.core.errors import resume_hint
 from vf_eval_pipeline.core.run import Run
@@ -13,8 +14,11 @@ from vf_eval_pipeline.engine.scheduler import Scheduler
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store import Store
 
+if TYPE_CHECKING:
+    from vf_eval_pipeline.commits.agent import Commit
 
-@dataclass
+
+@dataclass(eq=False)
 class Progress:
     """The engine counts, and whoever draws a bar reads."""
 
@@ -39,6 +43,8 @@ class Command:
     progress: list[Progress] = field(default_factory=list)  # Of each run that has begun and is not closed.
     scheduler: Scheduler = field(default_factory=Scheduler)
     whole_suite: bool = False
+    commits: dict[str, "Commit"] = field(default_factory=dict)  # Other commits that are checked out, by their hash.
+    closing: ExitStack = field(default_factory=ExitStack)  # What ends with the command.
 
     def __post_init__(self) -> None:
         self._directory = Path.cwd()

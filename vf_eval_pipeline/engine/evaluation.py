@@ -1,10 +1,9 @@
 """One run, from its plan to its verdict: call and score, summarize, decide, export."""
 
-import asyncio
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from msgspec import structs
@@ -17,24 +16,19 @@ from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Report, Verdict
 from vf_eval_pipeline.core.threads import in_thread
 from vf_eval_pipeline.engine.budget import BudgetSpent
-from vf_eval_pipeline.engine.calls import Calls
 from vf_eval_pipeline.engine.command import Progress
+from vf_eval_pipeline.engine.early_stop import EarlyStop
 from vf_eval_pipeline.engine.export import ExportPlan
 from vf_eval_pipeline.engine.files import ReportFiles
+from vf_eval_pipeline.engine.measuring import measure
 from vf_eval_pipeline.engine.plan import Plan, Planner
 from vf_eval_pipeline.engine.request import Request
-from vf_eval_pipeline.engine.scoring import Scoring, Sink
+from vf_eval_pipeline.engine.scoring import Sink
 from vf_eval_pipeline.engine.telemetry import meters
 from vf_eval_pipeline.reports import changes
 from vf_eval_pipeline.store.records import WHOLE, Placed
 
-logger = logging.getLogger(__name__)
-
 UNSENT = "The required export has not been sent."
-_BLOCKS = (
-    "The target or a judge is async but blocks the event loop, so calls waited for each other and their latency is "
-    "approximate. Await its slow parts, or make it a plain function, which runs on a thread."
-)
 
 
 class Evaluation:
@@ -55,7 +49,7 @@ class Evaluation:
         if request.compares or request.write_baseline:
             from vf_eval_pipeline.engine.gate import Gate  # A plain run does without the statistics' imports.
 
-            self._gate = Gate(planner, self.plan, self._measure_more)
+            self._gate = Gate(planner, self.plan)
         for key in request.by:
             groups_of(self.plan.rows.examples, key)
         if request.agreement:
@@ -64,6 +58,7 @@ class Evaluation:
         self.progress, self.rank, self.calls_made = Progress(run), 0, 0
         self.artifacts: dict[str, str] = {}
         self.unsent: list[str] = []  # Why a required export failed.
+        self.stop: EarlyStop | None = None  # A comparison gives its runs theirs.
         self._summarizer: Summarizer | None = None
         self._measured = False
         self._report = command.store.catalog.summarized(run.eval_id, run.run_id)
@@ -100,58 +95,48 @@ class Evaluation:
         """Makes the calls that the plan lacks, and scores all of its records. The caller holds the claim."""
         if self.is_summarized or self._measured:
             return
+        with self._resumable():
+            if stop := self.stop or await self._own_stop():
+                await self._measure(stop)
+                if stop.stopped:
+                    stop.narrow()
+            if not stop or stop.stopped:  # What a stopped run has is scored again, in order and without a call.
+                await self._measure(None)
+        self._measured = True
+
+    async def _measure(self, stop: EarlyStop | None) -> None:
         plan, summarizer = self.plan, Summarizer()
         whole = plan.part == WHOLE and plan.run.role != "partial"
-        with self._resumable(), self.files.results_sink(whole) as write_results:
-            takers = [summarizer.add, write_results, *meters(plan.run)]
-            tallying = [self._gate.tallying()] if self._gate and whole else []
-            self.calls_made += await self._measure(plan, self.progress, partial(_to_each, takers), *tallying)
-        self._summarizer, self._measured = summarizer if whole else None, True
+        with self.files.results_sink(whole) as write_results:
+            counters = meters(plan.run) if not plan.run.selection.stopped_early else []
+            sinks: list[Sink] = [partial(_to_each, [summarizer.add, write_results, *counters])]
+            sinks += [self._gate.tallying()] if self._gate and whole else []
+            self.calls_made += await measure(self.command, plan, self.progress, *sinks, rank=self.rank, stop=stop)
+        self._summarizer = summarizer if whole else None
 
-    async def _measure(self, plan: Plan, progress: Progress, *sinks: Sink) -> int:
-        command = self.command
-        progress.stage, progress.total, progress.done, progress.failed = "Running", plan.records, 0, 0
-        command.scheduler.concurrency = max(command.scheduler.concurrency, plan.concurrency)
-        if plan.target is None:
-            plan.require_complete()
-        try:
-            with plan.rows.scoring(plan.part) as save:
-                scoring = Scoring(plan, command.scheduler, progress, [save, *sinks])
-                calls = Calls(command, plan, scoring, self.rank)
-                calling = asyncio.create_task(calls.run())
-                try:
-                    await scoring.follow(calling)
-                finally:
-                    calling.cancel()
-                    await asyncio.wait([calling])
-        finally:
-            command.return_home()
-            plan.tracking.settle()
-        if (
-            plan.concurrency > 1
-            and calls.queue.stalls >= max(3, calls.queue.started / 4)
-            and _BLOCKS not in plan.run.notes
-        ):
-            plan.run.notes.append(_BLOCKS)
-            logger.log(
-                logging.INFO if command.front_end == "cli" else logging.WARNING, "%s: %s", plan.run.eval_id, _BLOCKS
-            )
-        return calls.made
+    async def _own_stop(self) -> EarlyStop | None:
+        if not (self.request.stop_early and self.plan.target):
+            return None
+        floor = self.run.min_pass_rate
+        allowed = inf if floor is None and self.request.excuses_known_failures else (1 - (floor or 1) + 1e-9)
+        stop = EarlyStop(self.plan, self.run.run_id, allowed * self.plan.records if floor != 0 else inf)
+        return await self._gate.watching(stop) if self._gate else stop
 
     @contextmanager
     def _resumable(self) -> Iterator[None]:
         try:
             yield
         except (StopRun, StoreError) as stop:
-            if isinstance(stop, BudgetSpent) and self.plan.part == WHOLE and not self.is_summarized:
+            if isinstance(stop, BudgetSpent) and self.plan.part == WHOLE:
                 self._lift_budget()
             raise RunStopped(str(stop), self.command.resume_hint(self.run)) from stop
 
     def _lift_budget(self) -> None:
         """Whoever resumes a run that its budget stopped means to spend more."""
-        self.run.request = Request.from_stored(self.run.request).but(max_tokens=None, max_cost=None).stored()
+        run, catalog = (self._report and self._report.run) or self.run, self.command.store.catalog
+        run.request = Request.from_stored(run.request).but(max_tokens=None, max_cost=None).stored()
         with suppress(StoreError):
-            self.command.store.catalog.begin(self.run)
+            catalog.save(self._report) if self._report else catalog.begin(run)
 
     def summarize(self) -> Report:
         """Closes the run's figures with one row in `runs`. From then on only its verdict is added."""
@@ -172,23 +157,15 @@ class Evaluation:
         if not (self._gate and request.compares):
             return
         self.progress.stage = "Comparing"
-        verdict = await self._gate.compare(report)
+        with self._resumable():
+            verdict = await self._gate.compare(report)
         report.find_baseline = partial(self._gate.find_baseline, report.eval_id)
-        excused = request.fail_on == "regression" and report.comparison is not None
+        excused = request.excuses_known_failures and report.comparison is not None
         problems = report.under_floor + report.unmeasured if excused else report.gate_problems
         if report.comparison and report.comparison.fails:
             problems.append(changes.problem(report.comparison))
         self._conclude(verdict, problems + self._awaited_export())
         self._gate.set_baseline(report)
-
-    async def _measure_more(self, plan: Plan, sink: Sink) -> None:
-        """Further calls for the verdict, as a run of their own."""
-        self.command.progress.append(progress := Progress(plan.run))
-        try:
-            with self._resumable(), plan.rows.claim():
-                await self._measure(plan, progress, sink)
-        finally:
-            self.command.progress.remove(progress)
 
     def export(self) -> None:
         """Writes the report files, and sends the report. A required export that fails changes the verdict."""

@@ -12,12 +12,15 @@ from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import new_run_id
 from vf_eval_pipeline.core.text import iso_now
 from vf_eval_pipeline.engine import models
+from vf_eval_pipeline.engine.baseline_file import with_files
 from vf_eval_pipeline.engine.command import Command
+from vf_eval_pipeline.engine.early_stop import compared
 from vf_eval_pipeline.engine.evaluation import Evaluation
 from vf_eval_pipeline.engine.export import ExportPlan
 from vf_eval_pipeline.engine.files import ReportFiles
-from vf_eval_pipeline.engine.plan import Planner, unfinished
-from vf_eval_pipeline.engine.request import AUTO, Request, options
+from vf_eval_pipeline.engine.plan import Planner
+from vf_eval_pipeline.engine.request import Request, options
+from vf_eval_pipeline.engine.runs import unfinished
 from vf_eval_pipeline.project.discovery import LoadFailure
 from vf_eval_pipeline.regression.models import ModelComparison
 from vf_eval_pipeline.reports.suite import SuiteEntry, child_folder, suite_document, write_suite
@@ -44,6 +47,13 @@ async def launch(
     command: Command, subject: EvalDefinition | str | None, *, run_id: str | None = None, ended: Ended | None = None
 ) -> Outcome:
     """Runs an eval, or with None every eval. `ended` hears of each run of a suite as it ends."""
+    with command.closing:
+        return await _launch(command, subject, run_id, ended)
+
+
+async def _launch(
+    command: Command, subject: EvalDefinition | str | None, run_id: str | None, ended: Ended | None
+) -> Outcome:
     suite_id = None
     if command.request.resume:
         subject, suite_id = _resumed(command, subject)
@@ -119,7 +129,7 @@ async def run_suite(
     single = [
         f.flag for f in options("cli") if f.option.one_eval and getattr(request, f.name) and f.name not in in_dagster
     ]
-    single += ["--report"] * bool(request.report) + ["--baseline"] * (request.baseline not in (None, AUTO))
+    single += ["--report"] * bool(request.report)
     if single:
         raise UsageError(f"{single[0]} applies to one eval. Name it: vf-eval run EVAL {single[0]} ...")
     if not items:
@@ -136,7 +146,8 @@ async def run_suite(
             entries.append(SuiteEntry(item.eval_id, item.path, None, [item.message]))
             continue
         entries.append(entry := SuiteEntry(item.eval_id, item.title, label_of(item), []))
-        own = request.but(report_dir=str(folder / child_folder(number, item.eval_id)), junit=None)
+        own = with_files(request, item.eval_id, suite=True)
+        own = own.but(report_dir=str(folder / child_folder(number, item.eval_id)), junit=None)
         run_id = begun.get(item.eval_id) or (new_run_id() if begun else f"{suite_id}_{number:03}")
         try:
             evaluation = Evaluation(Planner(command, item, own, run_id, suite_id=suite_id), quiet=True)
@@ -171,6 +182,10 @@ async def _run_models(command: Command, definition: EvalDefinition, suite_id: st
     folder = Path(request.report_dir or command.project.report_dir(suite_id))
     files, policy = ReportFiles.of(request.but(report_dir=str(folder))), models.read_policy(request)
     evaluations = candidates(command, definition, names, suite_id, folder)
+    if request.stop_early:
+        stops = compared([each.plan for each in evaluations], suite_id, strict=request.regression_rule == "strict")
+        for evaluation, stop in zip(evaluations, stops, strict=True):
+            evaluation.stop = stop
     reports = await run_candidates(command, evaluations)
     comparison = models.compare_runs(command.store, names, reports, policy, request)
     artifacts = models.write_comparison(files, comparison, reports)

@@ -9,6 +9,7 @@ from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.engine.files import ReportFiles
 from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.history.tallies import measures_of
+from vf_eval_pipeline.regression.early import LOOKS
 from vf_eval_pipeline.regression.models import ModelComparison, compare, require_distinct
 from vf_eval_pipeline.regression.policy import Policy
 from vf_eval_pipeline.reports import changes
@@ -43,7 +44,8 @@ def compare_runs(
 ) -> ModelComparison:
     """The first is the baseline."""
     measures = measures_of(reports[0].run.metrics if reports[0].run else ())
-    comparison = compare(reports, names[0], policy, names, request.regression_rule or "adaptive", measures)
+    rule, looks = request.regression_rule or "adaptive", LOOKS if request.stop_early else 1
+    comparison = compare(reports, names[0], policy, names, rule, measures, looks)
     for candidate, report in zip(comparison.candidates, reports[1:], strict=True):
         store.comparisons.add("model", report, reports[0].run_id, candidate.to_wire(), reports[0].model)
     return comparison

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from heapq import merge
 from itertools import chain
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from msgspec import structs
 from vf_eval_pipeline import datasets
 from vf_eval_pipeline.analysis.summary import Summarizer
 from vf_eval_pipeline.core.definition import EvalDefinition
-from vf_eval_pipeline.core.errors import EvalError, IncompleteRunError, NotFoundError, UsageError, some_of
+from vf_eval_pipeline.core.errors import EvalError, IncompleteRunError, UsageError, some_of
 from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import DatasetInfo, Fingerprint, Origin, Role, Run, new_run_id
 from vf_eval_pipeline.core.text import count, iso_now
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.request import LATEST, Request
+from vf_eval_pipeline.engine.runs import newest_first, settings_of, stored_run, unfinished
 from vf_eval_pipeline.engine.selection import select
 from vf_eval_pipeline.engine.tracking import Tracking
 from vf_eval_pipeline.fingerprint.dependencies import digest_of
@@ -90,6 +90,15 @@ class Plan:
         if run.role in ("main", "candidate") and (used := self.rows.used().get(TARGET)):
             run.fingerprint = structs.replace(run.fingerprint, code=digest_of(used.entries))  # With what calls read.
         return Report.of(run, iso_now(), summary, self.rows)
+
+    def keep(self) -> float | None:
+        """Summarizes and closes a run that was made for another's verdict, and returns what it cost."""
+        report = self.summarized()
+        self.store.catalog.save(report)
+        self.store.catalog.close(self.run)
+        usages = [report.summary.judge_usage, report.summary.usage if self.run.role == "follow-up" else None]
+        costs = [usage.spent_usd for usage in usages if usage and usage.spent_usd is not None]
+        return sum(costs) if costs else None
 
     def begin(self) -> None:
         catalog = self.store.catalog
@@ -164,7 +173,7 @@ class Planner:
 
     def attach(self, run: Run) -> Plan:
         """Works on a run's stored calls, and makes none."""
-        plan = self._plan(run, self._tracking(None), None)
+        plan = self._plan(run, self.tracking(None), None)
         plan.tracking.keep_judgements(plan.rows.used(), same_run=True)
         plan.resumed = True
         return plan
@@ -180,11 +189,15 @@ class Planner:
             self.definition, dataset=datasets.inline(source.source.examples), tags=(), metadata={}
         )
         self.request, self.role, self.dataset = Request(concurrency=self.request.concurrency), "rescore", None
-        run = self._new_run(Fingerprint(source.target, "", source.model), "rescore")
-        run.repetitions, run.sources = source.summary.records // source.summary.flakes.examples, [source.run_id]
-        plan = self._plan(run, self._tracking(None), None)
+        plan = self.without_target(Fingerprint(source.target, "", source.model), "rescore")
+        plan.run.repetitions = source.summary.records // source.summary.flakes.examples
+        plan.run.sources = [source.run_id]
         plan.rows.hold(source)
         return plan
+
+    def without_target(self, fingerprint: Fingerprint, origin: Origin) -> Plan:
+        """A new run under today's metrics, for outputs that come from elsewhere."""
+        return self._plan(self._new_run(fingerprint, origin), self.tracking(None), None)
 
     def revisit(self, run: Run) -> Plan:
         """A summarized run. It has a target, for follow-up calls, only if that is still as it was."""
@@ -221,7 +234,7 @@ class Planner:
         plan.require_complete(refusals[0] if refusals else "They are new, or were edited.")
         return plan
 
-    def _tracking(self, target: Target | None) -> Tracking:
+    def tracking(self, target: Target | None) -> Tracking:
         return Tracking(self.command.project, self.definition, target, untouched=self.command.front_end != "python")
 
     def _plan(self, run: Run, tracking: Tracking, target: Target | None) -> Plan:
@@ -235,7 +248,7 @@ class Planner:
     def _draft(self, origin: Origin, *, calls: bool = True) -> Plan:
         """A new run of the eval as it reads now."""
         request, target = self.request, self.target(calls=calls)
-        tracking, stand_in = self._tracking(target), getattr(request.target, "__qualname__", None)
+        tracking, stand_in = self.tracking(target), getattr(request.target, "__qualname__", None)
         settings = {**target.settings(), "max_output_tokens": request.max_output_tokens, "stand-in": stand_in}
         given = plain({name: value for name, value in settings.items() if value is not None})
         code = digest_of(tracking.target.entries)
@@ -284,7 +297,7 @@ class Planner:
         for name, (now, then) in asked.items():
             if now and now != then:
                 raise UsageError(f"{old.run_id} began with {name} {then or 'unset'}, which resuming cannot change.")
-        self.request = request.over(settings_of(old).but(**structs.asdict(old.selection)))
+        self.request = request.over(settings_of(old).but(**old.selection.options))
         self.run_id, self.role, self.suite_id, self.parent_run_id = (
             new_run_id(),
             old.role,
@@ -309,12 +322,12 @@ class Planner:
         return plan
 
     def _rescore(self, source: Run) -> Plan:
-        self.request = self.request.but(repetitions=source.repetitions, **structs.asdict(source.selection))
+        self.request = self.request.but(repetitions=source.repetitions, **source.selection.options)
         self.role, self.parent_run_id, self.dataset = "rescore", source.run_id, source.dataset
         run = self._new_run(source.fingerprint, "rescore")
         run.selection, run.variant, run.assembled, run.launches = source.selection, source.variant, source.assembled, []
         run.provenance = source.provenance  # The outputs are still those of that commit.
-        plan = self._plan(run, self._tracking(None), None)
+        plan = self._plan(run, self.tracking(None), None)
         plan.tracking.target.copy(self._used_by(source).get(TARGET, _NOTHING).entries)
         self._adopt(plan, [source], errors=True)
         plan.require_complete(f"Finish the run with: vf-eval run --resume {source.run_id}")
@@ -352,37 +365,3 @@ class Planner:
             if not adoption.missing:
                 run.launches = [at for at in run.launches if at != run.started_at]
                 break
-
-
-def settings_of(run: Run) -> Request:
-    limit = run.fingerprint.settings.get("max_output_tokens")
-    return Request(
-        model=run.variant or (run.model if run.live else None), max_output_tokens=limit, repetitions=run.repetitions
-    )
-
-
-def unfinished(store: Store, name: str, eval_id: str | None = None) -> Run:
-    """The run that `--resume NAME` means."""
-    if name == LATEST:
-        if run := next(store.catalog.resumable(eval_id), None):
-            return run
-        raise NotFoundError(f"There is no unfinished run{f' of {eval_id}' if eval_id else ''} to resume.")
-    run = stored_run(store, name, eval_id)
-    return unfinished(store, run.continued_as, eval_id) if run.continued_as else run
-
-
-def stored_run(store: Store, name: str, eval_id: str | None = None) -> Run:
-    """A run, summarized or not."""
-    run = store.catalog.pending(name)
-    run = (run and store.catalog.run(run.eval_id, name)) or store.catalog.find(name, eval_id).run
-    assert run is not None
-    if eval_id not in (None, run.eval_id):
-        raise UsageError(f"{run.run_id} is a run of {run.eval_id}, not of {eval_id}.")
-    return run
-
-
-def newest_first(store: Store, eval_id: str) -> Iterator[Run]:
-    """The eval's runs, summarized or not."""
-    summarized = (report.run for report in store.catalog.history(eval_id) if report.run)
-    pending = (run for run in store.catalog.all_pending(eval_id) if not run.continued_as)
-    return merge(summarized, pending, key=lambda run: run.run_id, reverse=True)

@@ -4,18 +4,13 @@ import threading
 from typing import Generic, TypeVar
 
 from vf_eval_pipeline.core.errors import StopRun, describe
-from vf_eval_pipeline.net.faults import HttpError, causes, status_of, unreachable
+from vf_eval_pipeline.net.faults import status_of, unreachable
 
 T = TypeVar("T")
 
 IN_A_ROW = 20
 _NEVER_THE_EXAMPLE = (401, 402, 429)
 _PERHAPS_THE_EXAMPLE = (400, 403, 404, 422)
-
-
-def ours(error: BaseException) -> BaseException:
-    """SDKs wrap what our HTTP client raises in an error that says less."""
-    return next((cause for cause in causes(error) if isinstance(cause, StopRun | HttpError)), error)
 
 
 class Refusals(Generic[T]):

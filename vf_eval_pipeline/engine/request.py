@@ -79,13 +79,15 @@ class Request:
     concurrency: int | None = _option("Calls in flight at once, in all.", "N", most=MAX_CONCURRENCY)
     max_tokens: int | None = _option("Stop, resumably, after this many tokens.", "N")
     max_cost: float | None = _option("Stop, resumably, after this cost in US dollars.", "USD", least=1e-09)
+    stop_early: bool = _option("End once the outcome is decided.", offered=_LOCAL, calls=True, default=False)
     # How the result is judged.
     by: tuple[str, ...] = _option("Break the result down by these metadata keys.", "KEY", default=())
     agreement: str | None = _option("Measure the judges against the labels under this metadata key.", "KEY")
+    against: str | None = _option("Compare with the merge base of this branch or commit.", "REV", _LOCAL, calls=True)
     baseline: str | None = _option(
-        'Compare with a saved report, a run, or the store\'s own: "auto".', "FILE|RUN|auto", _NOT_HTTP
+        'Compare with a saved report, a folder of them, a run, or the history: "auto".', "FILE|RUN|auto", _NOT_HTTP
     )
-    write_baseline: str | None = _option("Save this run's report as a baseline.", "FILE", _LOCAL, one_eval=True)
+    write_baseline: str | None = _option("Save the report as a baseline; for a suite, in a folder.", "FILE", _LOCAL)
     set_baseline: Literal["no", "pin", "accept"] | None = _option(
         "Pin this run as the baseline, or accept it as the new normal.", offered=("dagster",)
     )
@@ -133,6 +135,12 @@ class Request:
     def __post_init__(self) -> None:
         if self.resume and self.reuse:
             raise UsageError("--resume continues a run and --reuse starts a new one. Choose one.")
+        if self.against and (self.baseline or self.baseline_report or self.baseline_model):
+            raise UsageError("--against names what to compare with, so it goes with no --baseline or --baseline-model.")
+        if self.stop_early and any("increase" not in name for name in self.thresholds):
+            raise UsageError("--stop-early tests for any drop, so it does not go with a threshold for drops.")
+        if self.stop_early and self.write_baseline:
+            raise UsageError("A run that stops early cannot be a baseline. Choose --stop-early or --write-baseline.")
         _ = self.selection
 
     @classmethod
@@ -182,7 +190,11 @@ class Request:
     def compares(self) -> bool:
         """Whether the run is held against a baseline."""
         asked = (self.baseline, self.baseline_report, self.regression_rule, self.thresholds)
-        return any(asked) or self.fail_on == "regression"
+        return any(asked) or bool(self.against) or self.fail_on == "regression"
+
+    @property
+    def excuses_known_failures(self) -> bool:
+        return (self.fail_on or (self.against and "regression")) == "regression"
 
 
 class Field(NamedTuple):
@@ -231,7 +243,7 @@ class Field(NamedTuple):
             raise UsageError(f"{name} is {value!r:.80}; it must be some text, as {option.metavar}.")
         path = base / Path(text).expanduser() if self.name == "baseline" or option.metavar in ("FILE", "DIR") else None
         if path and (self.name != "baseline" or (text != AUTO and names_a_file(text, base))):
-            return str(path)
+            return str(path) + os.sep * ("baseline" in self.name and text.endswith(os.sep))  # That marks a folder.
         return text.strip()
 
 

@@ -23,9 +23,9 @@ from vf_eval_pipeline.core.call import CallClock, current_clock
 from vf_eval_pipeline.core.errors import EvalError, StopRun
 from vf_eval_pipeline.core.text import count
 from vf_eval_pipeline.core.threads import in_thread, wait_on
-from vf_eval_pipeline.engine.refusals import Refusals, ours
+from vf_eval_pipeline.engine.refusals import Refusals
 from vf_eval_pipeline.fingerprint import watching
-from vf_eval_pipeline.net.faults import status_of
+from vf_eval_pipeline.net.faults import ours, status_of
 from vf_eval_pipeline.net.throttle import Throttle, current_throttle
 
 _YIELD_EVERY_S = 0.01  # Calls that never wait would otherwise starve the loop.

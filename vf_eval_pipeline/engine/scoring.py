@@ -69,7 +69,11 @@ class _Backlog:
 class Scoring:
     """Free metrics run on the event loop's thread, where the eval's file was loaded, one record at a time."""
 
-    def __init__(self, plan: Plan, scheduler: Scheduler, progress: Progress, sinks: Sequence[Sink]) -> None:
+    def __init__(
+        self, plan: Plan, scheduler: Scheduler, progress: Progress, sinks: Sequence[Sink], at_once: Sink | None
+    ) -> None:
+        """`at_once` gets the records as they are scored, and the sinks get them in order."""
+        self._at_once = at_once
         self._plan, self._scheduler, self._progress, self._sinks = plan, scheduler, progress, sinks
         self._loop = asyncio.get_running_loop()
         self._arrived: deque[tuple[Placed, int] | Place] = deque()  # A record itself, or its place in `_waiting`.
@@ -92,6 +96,10 @@ class Scoring:
         if not self._signalled:
             self._signalled = True
             self._loop.call_soon_threadsafe(self._news.set)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._arrived)
 
     def has_room(self) -> bool:
         return self._slow or not self._arrived or self._added_bytes - self._taken_bytes < 2 * _BATCH_BYTES
@@ -152,6 +160,8 @@ class Scoring:
         progress.errors += sum(record.errored for record in failed)
         progress.passed = progress.done - progress.failed
         self._slow = self._spent_s > 0.25 + _SLOW_S * progress.done
+        if self._at_once:
+            self._at_once([placed for placed, _ in batch])
         self._hand_on(batch)
         self._scheduler.held_loop(perf_counter() - began)
 

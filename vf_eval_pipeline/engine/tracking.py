@@ -13,7 +13,6 @@ from vf_eval_pipeline.core.metric import Metric, Threshold
 from vf_eval_pipeline.core.record import TargetKind
 from vf_eval_pipeline.core.run import CHECK, Dependencies, MetricInfo
 from vf_eval_pipeline.fingerprint.dependencies import Tracker, digest_of
-from vf_eval_pipeline.fingerprint.reach import attributes
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store.records import TARGET, Used
 from vf_eval_pipeline.store.tables import DependencyRow
@@ -26,8 +25,7 @@ class Tracking:
     def __init__(self, project: Project, definition: EvalDefinition, target: Target | None, *, untouched: bool) -> None:
         self._project, origin = project, project.origin(untouched=untouched)
         self.metrics = _distinct(definition.metrics)
-        held = attributes(target) if target else ()
-        self.target = Tracker(origin, {f"the target's {name.strip('_')}": value for name, value in held})
+        self.target = Tracker.of_target(origin, target)
         self._scorers = {m.key or m.name: Tracker(origin, {"the metric": m.measure}) for m in self.metrics if m.custom}
         if definition.check:
             self._scorers[CHECK] = Tracker(origin, {"the check": definition.check})

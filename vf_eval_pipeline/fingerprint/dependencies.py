@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from vf_eval_pipeline.core.run import Dependencies
 from vf_eval_pipeline.fingerprint import format_1, places
 from vf_eval_pipeline.fingerprint.fleeting import Fleeting
-from vf_eval_pipeline.fingerprint.reach import Reach
+from vf_eval_pipeline.fingerprint.reach import Reach, attributes
 from vf_eval_pipeline.fingerprint.watching import Kind, Read, Watch, unwatched
 
 Entry = tuple[str, str]  # A kind and a name.
@@ -51,6 +51,11 @@ class Tracker:
         reach = self._reach(subjects)
         self.watch = Watch(set(reach.functions))
         self._note_loading(reach)
+
+    @classmethod
+    def of_target(cls, origin: Origin, target: object) -> "Tracker":
+        held = attributes(target) if target else ()
+        return cls(origin, {f"the target's {name.strip('_')}": value for name, value in held})
 
     def _reach(self, subjects: dict[str, Any]) -> Reach:
         origin = self._origin
@@ -186,6 +191,12 @@ def _phrase(kind: str, name: str) -> str:
 def version_of(entries: Dependencies) -> dict[Entry, str]:
     """The entries that decide outputs."""
     return {entry: d for entry, d in entries.items() if entry[0] in ("code", "value", *_READS) and d != _WRITTEN}
+
+
+def files_of(entries: Dependencies, root: Path) -> list[Path]:
+    """The files and modules that were read, and not written."""
+    read = (entry for entry, digest in entries.items() if digest not in (_WRITTEN, places.ABSENT))
+    return [root / name for kind, name in read if kind.removeprefix(_AT_LOAD) in ("file", "module", "path")]
 
 
 def digest_of(entries: Dependencies, *, own_code_only: bool = False) -> str:

@@ -9,7 +9,7 @@ from vf_eval_pipeline.core.run import FORMAT_1_FILE, Run
 from vf_eval_pipeline.fingerprint.dependencies import differences
 from vf_eval_pipeline.history.line import Checkout
 from vf_eval_pipeline.history.reference import History, changed_gates
-from vf_eval_pipeline.history.tallies import measures_of, renamed, tally_of
+from vf_eval_pipeline.history.tallies import renamed, tally_of
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.regression.baseline import compare_reports, mostly_errors, require_comparable
 from vf_eval_pipeline.regression.comparison import Comparison, Rule
@@ -20,11 +20,9 @@ from vf_eval_pipeline.store.records import TARGET
 
 
 def history_of(project: Project, store: Store, report: Report) -> History:
-    run = report.run
-    head = Checkout.of(report.metadata.get("provenance", {}), run)
-    return History(
-        project, store, report.eval_id, run.variant if run else None, head, measures_of(run.metrics if run else ())
-    )
+    if report.run:
+        return History.of(project, store, report.run, report.run.metrics)
+    return History(project, store, report.eval_id, None, Checkout.of(report.metadata.get("provenance", {})))
 
 
 def require_usable(baseline: Report, run: Run | Report, rule: Rule) -> None:

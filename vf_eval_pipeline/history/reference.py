@@ -13,7 +13,7 @@ from vf_eval_pipeline.core.errors import EvalError, NotFoundError, some_of
 from vf_eval_pipeline.core.jsonio import encode
 from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.report import Report
-from vf_eval_pipeline.core.run import new_run_id
+from vf_eval_pipeline.core.run import MetricInfo, Run, new_run_id
 from vf_eval_pipeline.fingerprint.places import digest
 from vf_eval_pipeline.history.acceptances import Acceptances, Accepted
 from vf_eval_pipeline.history.line import Checkout, Line, Past
@@ -77,6 +77,10 @@ class History:
             Acceptances(self.project, self.store, self.eval_id),
         )
         self._folder = f"history/{safe_name(self.eval_id)}"
+
+    @classmethod
+    def of(cls, project: Project, store: Store, run: Run, metrics: Sequence[MetricInfo]) -> "History":
+        return cls(project, store, run.eval_id, run.variant, Checkout.of(run.provenance, run), measures_of(metrics))
 
     def pinned(self) -> Report | None:
         pin = self.store.baselines.get(self.eval_id, self.variant)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 
-from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.errors import EvalError, StopRun
 
 
 class HttpError(EvalError):
@@ -30,6 +30,11 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
             return
         yield error
         error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+
+
+def ours(error: BaseException) -> BaseException:
+    """SDKs wrap what our HTTP client raises in an error that says less."""
+    return next((cause for cause in causes(error) if isinstance(cause, StopRun | HttpError)), error)
 
 
 def status_of(error: BaseException) -> int | None:

@@ -13,7 +13,8 @@ from vf_eval_pipeline.core.run import DatasetInfo, Run
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.evaluation import Evaluation
 from vf_eval_pipeline.engine.models import folders_of, read_policy
-from vf_eval_pipeline.engine.plan import Plan, Planner, newest_first
+from vf_eval_pipeline.engine.plan import Plan, Planner
+from vf_eval_pipeline.engine.runs import newest_first
 from vf_eval_pipeline.orchestration import metadata, running, unofficial
 from vf_eval_pipeline.orchestration.location import EvalSpec
 from vf_eval_pipeline.orchestration.tags import LAST_SHARE, RUN_ID_TAG, SHARE_TAG

@@ -16,7 +16,8 @@ from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import DatasetInfo, Run
 from vf_eval_pipeline.core.text import count, preview
 from vf_eval_pipeline.engine.evaluation import UNSENT
-from vf_eval_pipeline.engine.plan import Plan, settings_of
+from vf_eval_pipeline.engine.plan import Plan
+from vf_eval_pipeline.engine.runs import settings_of
 from vf_eval_pipeline.orchestration import unofficial
 from vf_eval_pipeline.orchestration.location import EvalSpec
 from vf_eval_pipeline.orchestration.options import RESOURCE

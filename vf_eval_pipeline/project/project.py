@@ -16,7 +16,7 @@ from vf_eval_pipeline.project.discovery import Discovery, discover, eval_files, 
 from vf_eval_pipeline.project.loader import FileLoader
 from vf_eval_pipeline.project.lookup import FOLDERS, find_target
 from vf_eval_pipeline.project.provenance import provenance
-from vf_eval_pipeline.settings import read_settings
+from vf_eval_pipeline.settings import read_settings, variables_from_files
 
 if TYPE_CHECKING:
     from vf_eval_pipeline.store import Store
@@ -104,6 +104,10 @@ class Project:
     @cached_property
     def provenance(self) -> Wire:
         return provenance(self.root, os.environ)
+
+    def own_variables(self) -> set[str]:
+        """The variables that its `.env` or its code has set, which another commit may set otherwise."""
+        return variables_from_files() | {read.name for read in self._loader.watch.written if read.kind == "variable"}
 
     def origin(self, *, untouched: bool) -> Origin:
         """How the loaded code came to be. `untouched`: no program has had it in its hands since."""

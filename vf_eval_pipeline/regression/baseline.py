@@ -53,6 +53,7 @@ class Comparer:
     tolerances: Tolerances = field(default_factory=Tolerances)
     rule: Literal["strict", "paired"] = "strict"
     by: Sequence[str] = ()
+    looks: int = 1  # The tests that share the error rate.
 
     @cached_property
     def pairing(self) -> Pairing:
@@ -64,7 +65,7 @@ class Comparer:
 
     @cached_property
     def paired(self) -> Paired:
-        paired = paired_test(self.pairing.moves, self.tolerances.pass_rate_drop_threshold)
+        paired = paired_test(self.pairing.moves, self.tolerances.pass_rate_drop_threshold, ALPHA / self.looks)
         if mostly_errors(self.current) or mostly_errors(self.baseline):
             paired.verdict = "invalid"
         return paired
@@ -186,12 +187,12 @@ def compare_to_baseline(
 
 
 def compare_reports(
-    current: Report, baseline: Report, tolerances: Tolerances, rule: Rule, by: Sequence[str] = ()
+    current: Report, baseline: Report, tolerances: Tolerances, rule: Rule, by: Sequence[str] = (), looks: int = 1
 ) -> Comparison:
     require_rule(rule)
     require_comparable(baseline, current.eval_id, current.target_kind, current.target, rule)
     if rule != "adaptive":
-        return Comparer(current, baseline, tolerances, rule, by).comparison()
+        return Comparer(current, baseline, tolerances, rule, by, looks).comparison()
     now, then = Tally.of(current), Tally.of(baseline)
     reference = Reference().after(PastRun(then.named_only() if now.by_name else then))
     decision = Decision(reference, now, tolerances=tolerances, max_follow_ups=0)

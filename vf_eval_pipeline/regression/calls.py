@@ -83,7 +83,7 @@ class Calls:
         """
         extra = extra if self.own < self.tally.calls else None
         if (series, extra) not in self._sums:
-            values = self._values(series)
+            values = self.values(series)
             kept = self._usable & ~np.isnan(values)
             if extra is not None:
                 kept &= self._turn < self.asked[self.example] + extra
@@ -108,7 +108,7 @@ class Calls:
         worst: Array = self.tally.results[rows].max(axis=0) if rows else np.full(self.tally.calls, PASSED)
         return worst
 
-    def _values(self, series: Series) -> Array:
+    def values(self, series: Series) -> Array:
         """NaN for a call that has none."""
         errored = self.tally.errored
         if series.kind == "pass":

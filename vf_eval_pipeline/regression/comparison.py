@@ -72,6 +72,7 @@ class FollowUps(WireStruct):
     calls: int
     examples: int
     cost_usd: float | None = None  # The engine adds it, since judges cost too.
+    old_agent: int = 0  # How many of the calls were of the merge base's agent.
 
 
 class Comparison(WireStruct, kw_only=True):
@@ -106,7 +107,8 @@ class Comparison(WireStruct, kw_only=True):
     flaky: bool | None = None
     compared_with: ComparedWith | None = None
     follow_ups: FollowUps | None = None
-    eval_id: str | None = None  # The engine adds this and the next.
+    eval_id: str | None = None  # The engine adds this and the rest.
+    merge_base: str | None = None
     changes: list[str] = field(default_factory=list)  # What changed since the reference, a phrase each.
 
     @classmethod
@@ -116,6 +118,15 @@ class Comparison(WireStruct, kw_only=True):
     @property
     def fails(self) -> bool:
         return self.verdict in ("regression", "invalid")
+
+    def stopped_early(self, regression: str | None) -> None:
+        """The early test decides, if it spoke. The examples that the run did not get to were not removed."""
+        if self.dataset_change:
+            self.dataset_change.removed = []
+        if regression:
+            self.verdict = self.paired.verdict = "regression"
+            self.regressed, self.improved, self.reasons = True, False, [regression]
+            self.found = ["drop"] if self.rule == "adaptive" else []
 
 
 def ranked(tests: Mapping[str, Paired]) -> list[SliceDelta]:

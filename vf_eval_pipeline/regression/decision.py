@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ from vf_eval_pipeline.regression.validity import mostly_errors, unanswered, why_
 
 _RETRIES = 5  # Of a call that errs. Fewer where the example never passed, or where most calls err.
 _OUTAGE_RETRIES = 2
+
+
+class Terms(NamedTuple):
+    """What a `Decision` takes beside the calls."""
+
+    tolerances: Tolerances = Tolerances()
+    max_follow_ups: int | None = None
+    never_call: Collection[str] = ()
+    share: float = 1  # Its part of the error rate.
 
 
 class Decision:
@@ -39,7 +49,9 @@ class Decision:
         tolerances: Tolerances | None = None,
         max_follow_ups: int | None = None,
         never_call: Collection[str] = (),
+        share: float = 1,
     ) -> None:
+        self._share = share
         self._known, self._tally, self._tolerances = len(reference.ids), tally, tolerances or Tolerances()
         self._reference, self._calls = reference.meeting(tally)
         self._most = max(50, 4 * tally.calls) if max_follow_ups is None else max_follow_ups
@@ -97,7 +109,7 @@ class Decision:
 
     def _next_calls(self) -> Array:
         allowance, nothing = self._allowance(), np.zeros(self._calls.size, int)
-        if (retries := _within(self._retries(), allowance)).any():
+        if (retries := within(self._retries(), allowance)).any():
             return retries
         if not self._reference or why_invalid(self._calls, self._reference, self._known):
             return nothing
@@ -106,7 +118,7 @@ class Decision:
             return nothing
         # Single examples come first: they are cheap, and their calls count towards a repetition.
         for wishes in ([trial.wanted for trial in trials], [trial.repetition for trial in trials]):
-            if (wanted := _within(np.max([nothing, *wishes], axis=0), allowance)).any():
+            if (wanted := within(np.max([nothing, *wishes], axis=0), allowance)).any():
                 return wanted
         return nothing
 
@@ -152,14 +164,15 @@ class Decision:
                 calls,
                 allowance,
                 tests[history.series],
-                share=1 if history.series == main else 0.5 / max(1, varying),
+                share=self._share * (1 if history.series == main else 0.5 / max(1, varying)),
                 flaky=flaky or bool(history.level and history.level.flaky) or calls.disagree(history.series),
             )
             for history in sorted(histories, key=lambda history: history.series != main)
         ]
 
 
-def _within(wanted: Array, allowance: Allowance) -> Array:
+def within(wanted: Array, allowance: Allowance) -> Array:
+    """As many of the wanted calls as are allowed."""
     so_far: Array = np.cumsum(np.minimum(wanted, allowance.each)).clip(max=allowance.total)
     return np.diff(so_far, prepend=0)
 

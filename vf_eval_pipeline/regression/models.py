@@ -27,7 +27,7 @@ _COSTS = ("veryfrontChargeUsd", "veryfrontBilledUsd", "costUsd", "providerCostUs
 _HIGHER_IS_BETTER = ("passRate", "groundednessScore")
 _STATES = ("costSource", "billingMode", "usageCaptureStatus", "estimatedCostUsd")
 _QUALITY = ("passRate", "failed", "gateFailures")
-_BETTER = ALPHA - 3 * BEYOND_NOISE  # With cost, tokens and latency, an equal candidate has 5% to be promoted.
+BETTER = ALPHA - 3 * BEYOND_NOISE  # With cost, tokens and latency, an equal candidate has 5% to be promoted.
 _CLEARLY_WORSE = 0.05  # A share of cost, tokens or latency.
 
 
@@ -86,8 +86,9 @@ def compare(
     names: Sequence[str] = (),
     rule: Rule = "adaptive",
     measures: Sequence[Measure] = (),
+    looks: int = 1,
 ) -> ModelComparison:
-    """`measures` describes the metrics, as for a `Tally`."""
+    """`measures` describes the metrics, as for a `Tally`. `looks` is the number of tests that share the error rate."""
     require_rule(rule)
     names = names or [report.model or report.run_id for report in reports]
     require_distinct(names)
@@ -100,7 +101,7 @@ def compare(
     for report in rivals.values():
         require_comparable(baseline, report.eval_id, report.target_kind, report.target, rule)
     changes = {name: Comparer(report, baseline).comparison() for name, report in rivals.items()}
-    _correct([change.paired for change in changes.values()])
+    _correct([change.paired for change in changes.values()], looks)
     candidates = []
     for name, report in rivals.items():
         matchup = None if rule == "strict" else Matchup(report, baseline, measures, len(rivals))
@@ -123,10 +124,10 @@ def compare(
     )
 
 
-def _correct(tests: list[Paired]) -> None:
+def _correct(tests: list[Paired], looks: int) -> None:
     """Holm's correction, for having tried several candidates."""
-    drops = holm([test.p_value for test in tests])
-    gains = holm([1 if test.gain_p_value is None else test.gain_p_value for test in tests])
+    drops = holm([test.p_value * looks for test in tests])
+    gains = holm([1 if test.gain_p_value is None else test.gain_p_value * looks for test in tests])
     for test, drop, gain in zip(tests, drops, gains, strict=True):
         test.p_value, test.gain_p_value = drop, gain
         if test.verdict == "regression" and drop > ALPHA:
@@ -134,7 +135,7 @@ def _correct(tests: list[Paired]) -> None:
 
 
 def _better(paired: Paired) -> bool:
-    return paired.gain_p_value is not None and paired.gain_p_value <= _BETTER
+    return paired.gain_p_value is not None and paired.gain_p_value <= BETTER
 
 
 def require_distinct(models: Sequence[str]) -> None:

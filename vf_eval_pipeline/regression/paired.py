@@ -104,7 +104,7 @@ def estimate(examples: int, total: float, squares: float) -> Paired:
     return Paired(examples, total / examples, interval, 1.0, "inconclusive", min(1.0, _DETECTABLE * error))
 
 
-def paired_test(moves: Moves, tolerance: float = 0) -> Paired:
+def paired_test(moves: Moves, tolerance: float = 0, alpha: float = ALPHA) -> Paired:
     """A sign-flip test on the differences of example means."""
     unit = math.lcm(*(size for move in moves for size in move[1::2]))
     steps: Counter[int] = Counter()
@@ -117,7 +117,7 @@ def paired_test(moves: Moves, tolerance: float = 0) -> Paired:
         return paired
     paired.p_value = _sign_flip(steps)
     paired.gain_p_value = _sign_flip(Counter({-step: number for step, number in steps.items()}))
-    if paired.p_value <= ALPHA and -paired.difference > tolerance + EPSILON:
+    if paired.p_value <= alpha and -paired.difference > tolerance + EPSILON:
         paired.verdict = "regression"
     elif paired.interval[0] > -tolerance or min(steps) >= 0:
         paired.verdict = "no-regression"

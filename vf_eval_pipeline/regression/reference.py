@@ -14,7 +14,7 @@ from vf_eval_pipeline.regression.calls import Calls, Series
 from vf_eval_pipeline.regression.history import ErrorRate, History, swings
 from vf_eval_pipeline.regression.packing import Array, Packed
 from vf_eval_pipeline.regression.paired import EPSILON, Verdict
-from vf_eval_pipeline.regression.significance import gaps, mean_gap, means
+from vf_eval_pipeline.regression.significance import gaps, mean_gap, means, variances
 from vf_eval_pipeline.regression.tally import FAILED, LATENCY, PASSED, Direction, Measure, Tally, find
 from vf_eval_pipeline.regression.validity import why_invalid
 
@@ -139,6 +139,24 @@ class Reference(Packed):
                     history.level.flaky = calls.disagree(series)
         return reference
 
+    def with_calls(self, tally: Tally) -> "Reference":
+        """With further calls of the very agent that it stands for. They count whatever they show."""
+        reference, calls = self.meeting(tally)
+        reference.present, reference.measures = reference.present | (calls.asked > 0), calls.tally.measures
+        for series in calls.series:
+            history, now = reference.history(series) or reference._started(series), calls.sums(series)
+            history.pool.earlier = history.pool.earlier + now
+            if history.records:
+                history.records.sums = history.records.sums + now
+            if history.level:
+                history.level.sums = history.level.sums + now
+                history.level.flaky = history.level.flaky or bool(variances(now).any())
+        if not self:
+            passed = round(means(calls.sums(Series.passing(calls.gates))).sum())
+            reference.joined = reference.joined_if_flaky = Runs().plus(RunCounts(tally.run_id, len(tally.ids), passed))
+            reference.p95_ms = [p95_ms(calls)]
+        return reference
+
     @property
     def flaky(self) -> bool:
         """Whether calls of one launch have ever disagreed about a gate."""
@@ -165,6 +183,12 @@ class Reference(Packed):
                 sums = history.pool.sums if flaky else history.level.sums
                 worst = np.where((worst[0] == 0) | ((sums[0] > 0) & (means(sums) < means(worst))), sums, worst)
         return worst
+
+    def counts(self, gates: list[Measure]) -> dict[tuple[str, int], tuple[int, int]]:
+        """Each example's calls and passes on just these gates, by its id and case. Empty if they have no history."""
+        history = self.history(Series.passing(gates))
+        sums = map(tuple, history.pool.sums.T.astype(int).tolist()) if history else ()
+        return dict(zip(zip(self.ids, self.cases.tolist(), strict=True), sums, strict=False))
 
     def meeting(
         self, tally: Tally, follow_ups: Tally | None = None, *, excuse_untried: bool = False

@@ -23,7 +23,7 @@ _WATCHED = 4  # While a regression stands, a p-value may be this many times high
 _BROKEN = 0.006  # Shared among the examples that have both passed and failed, since no other can raise a false alarm.
 _RELIABLE = 0.8
 _FEWEST_FAILURES = 3
-_MOST_CONFIRMED = 20  # Examples that moved one way, in an eval that seems deterministic.
+MOST_CONFIRMED = 20  # Examples that moved one way, in an eval that seems deterministic.
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Trial:
         order = np.argsort(moved, kind="stable")
         order = order[~self.allowance.exempt[order] | self.calls.stuck[order]]
         fell, rose = order[moved[order] < 0], order[moved[order] > 0]
-        movers = np.concatenate([fell[:_MOST_CONFIRMED], rose[:_MOST_CONFIRMED]])
+        movers = np.concatenate([fell[:MOST_CONFIRMED], rose[:MOST_CONFIRMED]])
         enough = 1 + min(5, max(2, math.ceil(MOST_CALLS / max(1, len(movers)))))
         movers = movers[(self._all[0, movers] < enough) & (self.allowance.each[movers] > 0)]
         certain = Shift.between(level.sums, self._own).p_drop <= _LOOKS[0][0] * self.share and not level.swung

@@ -25,7 +25,9 @@ def read_json(path: Path, *, lines: bool = False) -> Any:
 
 def names_a_file(name: str, base: Path) -> bool:
     """Whether a baseline is a file, and not a run's id."""
-    return (base / name).exists() or Path(name).suffix in (".json", ".jsonl") or len(Path(name).parts) > 1
+    return (
+        (base / name).exists() or Path(name).suffix in (".json", ".jsonl") or "/" in name or len(Path(name).parts) > 1
+    )
 
 
 def read_report(path: Path) -> Report:

@@ -1,19 +1,23 @@
 """A finished call as a row of `executions`."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.canonical import text_of
-from vf_eval_pipeline.core.errors import EvalError
+from vf_eval_pipeline.core.errors import EvalError, describe
 from vf_eval_pipeline.core.jsonio import checked_json, decode, encode
 from vf_eval_pipeline.core.metric import is_number
 from vf_eval_pipeline.core.outcomes import was_error
-from vf_eval_pipeline.core.record import Record, ToolCall, Trace
+from vf_eval_pipeline.core.record import Record, TargetKind, ToolCall, Trace
 from vf_eval_pipeline.core.result import Result, read_call
 from vf_eval_pipeline.core.secrets import holds_key, mask, without_keys
 from vf_eval_pipeline.core.usage import Usage
 from vf_eval_pipeline.store.tables import ExampleRow, ExecutionRow
+
+Outcome = tuple[Result, list[ToolCall], Any]  # With the tool calls that were traced, and a tool's input.
 
 
 def _json(value: Any, what: str) -> str:
@@ -85,13 +89,39 @@ def new_row(example: ExampleRow, repetition: int, started_at: int, duration_ms: 
     )
 
 
+def finished_row(
+    example: ExampleRow, kind: TargetKind, repetition: int, seconds: float, outcome: Callable[[], Outcome]
+) -> ExecutionRow:
+    """A call that has just ended. If its outcome cannot be read or stored, that is its error."""
+    empty = '{"text":""}' if kind == "agent" else "null"
+    row = new_row(example, repetition, began(seconds), int(seconds * 1e6) / 1000, empty)
+    try:
+        fill(row, *outcome())
+    except Exception as refusal:
+        row.completed, row.error = False, describe(refusal)
+    return row
+
+
+def began(seconds_ago: float) -> int:
+    return int((time.time() - seconds_ago) * 1000)
+
+
+def result_of(record: Record) -> Result:
+    """What a target would return to give this record."""
+    return Result(
+        output=record.output,
+        tool_calls=record.tool_calls,
+        events=record.trace.events,
+        usage=record.usage,
+        retrieved_context=record.retrieved_context,
+        citations=record.citations,
+        completed=not was_error(record),
+        error=record.error,
+        duration_ms=record.duration_ms,
+    )
+
+
 def row_of(record: Record, example: ExampleRow, started_at: int) -> ExecutionRow:
     row = new_row(example, record.repetition, started_at, record.duration_ms, "null")
-    said = Result(output=record.output, events=record.trace.events, usage=record.usage, error=record.error)
-    said.retrieved_context, said.citations, said.completed = (
-        record.retrieved_context,
-        record.citations,
-        not was_error(record),
-    )
-    fill(row, said, record.tool_calls, record.execution_input)
+    fill(row, result_of(record), [], record.execution_input)
     return row

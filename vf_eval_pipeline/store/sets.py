@@ -67,6 +67,11 @@ class CallSet:
     def __len__(self) -> int:
         return self._flags.count(1)
 
+    def begun(self) -> ExampleSet:
+        """The examples that have some call."""
+        step = self._repetitions
+        return ExampleSet(1 in self._flags[at : at + step] for at in range(0, len(self._flags), step))
+
     def incomplete(self, wanted: ExampleSet) -> ExampleSet:
         """Those of the wanted examples of which some repetition is missing."""
         asked, step = int.from_bytes(wanted._flags), self._repetitions

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from vf_eval_pipeline.core.definition import MockTools
-from vf_eval_pipeline.core.errors import DefinitionError
+from vf_eval_pipeline.core.errors import DefinitionError, describe
 from vf_eval_pipeline.core.record import Example, ToolCall
 from vf_eval_pipeline.core.result import Result
 from vf_eval_pipeline.targets.context import Context
@@ -35,6 +35,11 @@ class Target(ABC):
                     call.status, call.error = "error", result.error
             return structs.replace(partial, error=result.error)
         return result
+
+    def outcome(self, returned: Any, error: BaseException | None, ctx: Context) -> tuple[Result, list[ToolCall], Any]:
+        """A call's result, the tool calls that `ctx` traced, and a tool's input."""
+        result = self.result(returned if error is None else Result(error=describe(error)), ctx)
+        return result, ctx.tool_calls, ctx.tool_input
 
     def with_mocks(self, mock_tools: MockTools) -> "Target":
         """A copy whose calls have only these tools. Raises if that cannot be so."""

@@ -10,8 +10,8 @@ from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import new_run_id
 from vf_eval_pipeline.core.text import preview
-from vf_eval_pipeline.engine.plan import unfinished
 from vf_eval_pipeline.engine.request import Request
+from vf_eval_pipeline.engine.runs import unfinished
 from vf_eval_pipeline.store.catalog import RUN_ID, relation_columns
 from vf_eval_pipeline.studio.api.runs.dagster_runs import URL_VARIABLE, DagsterRuns
 from vf_eval_pipeline.studio.api.runs.launcher import Job, Launcher

@@ -1,0 +1,146 @@
+"""Finds the first bad commit of a flaky agent: a probability for each commit, and probes where they teach most.
+
+Commits are numbered from 0, the good one. Counts have a row of calls and a row of passes, and a column for each example.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vf_eval_pipeline.regression.packing import Array
+
+SURE = 0.96
+MOST_CALLS = 1000
+MOST_PER_PROBE = 50  # Calls on one example at one commit.
+
+_MOST_EXAMPLES = 200
+_BATCH = 8
+_OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
+
+# An example has one of these chances to pass on a good commit, and keeps one of these shares of it on a bad one.
+_CHANCES = np.array([0.02, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995])
+_USUAL = np.array([0.15, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.25])
+_KEPT = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.25, 0.005])
+# Each kind of drop gives every share a weight: a few examples break, some fall, or all fall alike.
+_KINDS = np.array(
+    [
+        [0.88, 0.005, 0.005, 0.005, 0.005, 0.01, 0.09],
+        [0.64, 0.04, 0.04, 0.04, 0.08, 0.08, 0.08],
+        *(np.full(len(_KEPT), 0.002) + 0.986 * np.eye(len(_KEPT))[1:]),
+    ]
+)
+_KIND_WEIGHTS = np.array([0.3, 0.25, 0.12, 0.12, 0.08, 0.05, 0.04, 0.04])
+_GOOD, _BAD = np.broadcast_arrays(_CHANCES[:, None], _CHANCES[:, None] * _KEPT)
+
+
+class Finding(NamedTuple):
+    first_bad: int  # 0 if the good commit fails too, and one past the last if none fails.
+    confidence: float
+    skipped: list[int]  # Commits just before it that could not be tried. Any of them may be the first.
+    sure: bool
+
+
+@dataclass
+class Bisection:
+    """Calls nothing itself. `before` and `after` are calls from before the drop and after it, and may be zeros.
+
+    Example:
+        search = Bisection(65, before, after)
+        while probe := search.wanted():
+            search.add(probe[0], call(*probe))
+        print(search.finding().first_bad)
+    """
+
+    commits: int
+    before: Array
+    after: Array
+    probes: dict[int, Array] = field(default_factory=dict)
+    skipped: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._blind = not self.after.any()  # Nothing says yet which examples moved.
+        self._belief: tuple[Array, Array] | None = None
+        self._chosen: Array | None = None
+
+    def add(self, commit: int, counts: Array) -> None:
+        self.probes[commit], self._belief = self.probes.get(commit, 0) + counts, None
+
+    def wanted(self) -> tuple[int, Array] | None:
+        """The commit to try next, and how many calls to make there on each example. None once it is decided."""
+        for end in (self.commits - 1, 0) if self._blind else ():
+            if end not in self.probes:
+                return end, np.ones(self.before.shape[1], int)
+        made = sum(counts[0].sum() for counts in self.probes.values()) - 2 * self.before.shape[1] * self._blind
+        if self.finding().sure or made >= MOST_CALLS:
+            return None
+        chances, bits = self._believed()
+        is_bad = np.cumsum(chances)[:-1]
+        commit = min(set(range(self.commits)) - self.skipped, key=lambda n: (abs(is_bad[n] - 0.5), n))
+        bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
+        calls = np.zeros(len(bits), int)
+        while bits.any() and calls.sum() < _BATCH and calls @ bits < 0.7:
+            calls[np.argmax(bits * 0.8**calls)] += 1  # A second example teaches more than one example twice.
+        return (commit, calls) if calls.any() else None
+
+    def finding(self) -> Finding:
+        chances = self._believed()[0].copy()
+        if self._blind:  # Without calls from before, "all are bad" and "none is" look alike.
+            chances[0], chances[-1] = 0, chances[0] + chances[-1]
+        groups: list[list[int]] = [[]]
+        for commit in range(self.commits + 1):
+            groups[-1].append(commit)
+            groups += [[]] * (commit not in self.skipped)
+        *skipped, first = best = max(groups, key=lambda group: chances[group].sum())
+        return Finding(first, float(chances[first]), skipped, bool(chances[best].sum() >= SURE))
+
+    def _believed(self) -> tuple[Array, Array]:
+        """Each commit's chance of being the first bad one, and the bits that a call on each example would tell."""
+        if self._belief is None:
+            chosen, tried = self._examples(), sorted(self.probes)
+            # The first bad commit lies in one of the gaps between those that were tried.
+            so_far = np.cumsum([np.zeros((2, len(chosen))), *(self.probes[n][:, chosen] for n in tried)], axis=0)
+            good, bad = self.before[:, chosen] + so_far, self.after[:, chosen] + so_far[-1] - so_far
+            fits = _log_chance(good, _GOOD) + _log_chance(bad, _BAD)  # By gap, example, chance and share.
+            top = fits.max(axis=(2, 3), keepdims=True)
+            fits = np.exp(fits - top) * _USUAL[:, None]
+            by_kind = fits.sum(axis=2) @ _KINDS.T
+            logs = np.log(by_kind).sum(axis=1) + top.sum(axis=(1, 2, 3))[:, None]
+            weights = np.exp(logs - logs.max()) * _KIND_WEIGHTS  # By gap and kind.
+            gap = np.searchsorted(tried, np.arange(self.commits + 1))
+            prior = np.array(
+                [_OUTSIDE, *[(1 - _OUTSIDE - _NOWHERE) / (self.commits - 1)] * (self.commits - 1), _NOWHERE]
+            )
+            chances = prior * weights.sum(axis=1)[gap]
+            weights *= np.bincount(gap, prior, len(weights))[:, None] / chances.sum()
+            cells = np.einsum("gecs,gek,ks->ecs", fits, weights[:, None] / by_kind, _KINDS, optimize=True)
+            bits = np.zeros(self.before.shape[1])
+            bits[chosen] = _bits((cells * _GOOD).sum(axis=(1, 2)), (cells * _BAD).sum(axis=(1, 2)))
+            self._belief = chances / chances.sum(), bits
+        return self._belief
+
+    def _examples(self) -> Array:
+        """Those that moved most, which are all that is called."""
+        if self._chosen is None:
+            old, new = (self.probes[0], self.probes[self.commits - 1]) if self._blind else (self.before, self.after)
+            fell = (old[1] + 0.5) / (old[0] + 1) - (new[1] + 0.5) / (new[0] + 1)
+            known = np.flatnonzero((old[0] > 0) & (new[0] > 0))
+            self._chosen = known[np.argsort(-fell[known], kind="stable")[:_MOST_EXAMPLES]]
+        return self._chosen
+
+
+def _log_chance(counts: Array, chances: Array) -> Array:
+    calls, passes = counts[:, 0, :, None, None], counts[:, 1, :, None, None]
+    logs: Array = passes * np.log(chances) + (calls - passes) * np.log1p(-chances)
+    return logs
+
+
+def _bits(good: Array, bad: Array) -> Array:
+    """What one call tells of a commit that is as likely good as bad."""
+
+    def entropy(chance: Array) -> Array:
+        bits: Array = -chance * np.log2(chance) - (1 - chance) * np.log2(1 - chance)
+        return bits
+
+    told: Array = entropy((good + bad) / 2) - (entropy(good) + entropy(bad)) / 2
+    return told.clip(0)
