@@ -20,6 +20,7 @@ COMMANDS = {
     "score": ("score", "Score a stored run's outputs with today's metrics."),
     "compare": ("compare", "Compare two stored runs or report files."),
     "baseline": ("baseline", "Pin or show an eval's baseline."),
+    "bisect": ("bisect", "Find the commit behind a regression."),
     "runs": ("runs", "List stored runs."),
     "show": ("show", "Show a stored run, or one example of it."),
     "query": ("query", "Ask the store a question in SQL."),

@@ -36,6 +36,7 @@ def _bars(command: Command) -> AbstractContextManager[object]:
         for progress in under_way[:_MOST_BARS]:
             run = progress.run
             stage = "Following up" if run.role == "follow-up" else progress.stage
+            stage = f"Calling {run.provenance['git']['sha'][:7]} of" if run.origin == "probe" else stage
             grid.add_row(
                 Text(printable(" ".join(filter(None, [stage, run.eval_id, run.model])))),
                 ProgressBar(progress.total or None, progress.done, width=20),

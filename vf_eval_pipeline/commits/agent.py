@@ -15,7 +15,7 @@ import msgspec
 
 from vf_eval_pipeline.commits.repository import Repository, outside
 from vf_eval_pipeline.commits.wire import Answer, Asked, Call, Cancel, Load
-from vf_eval_pipeline.core.errors import EvalError, StopRun
+from vf_eval_pipeline.core.errors import StopRun
 from vf_eval_pipeline.core.jsonio import encode
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.run import Dependencies
@@ -31,7 +31,7 @@ from vf_eval_pipeline.targets.context import Context
 _PARTING_S = 2
 
 
-class CannotLoad(EvalError):
+class CannotLoad(StopRun):
     """A commit's eval or agent does not load, or would not be that commit's alone."""
 
 
@@ -102,7 +102,7 @@ class Commit(ExitStack):
         with self._lock:
             self._waiting[number := next(self._numbers)] = future
             ended = self._ended
-        future.add_done_callback(lambda _: future.cancelled() and self._tell(Cancel(number)))
+        future.add_done_callback(lambda _: self._tell(Cancel(number)) if future.cancelled() else None)
         self._settle(Answer(number, problem=_ENDED)) if ended else self._tell(question(number))
         return future
 
@@ -115,11 +115,14 @@ class Commit(ExitStack):
     def agent(self, eval_id: str, model: str | None, max_output_tokens: int | None) -> "OldAgent | None":
         """None if the commit has no such eval."""
         answer = self.ask(lambda number: Load(number, eval_id, model, max_output_tokens)).result()
-        if problem := answer.problem or self.foreign(answer.used):
-            raise CannotLoad(f"The agent of {self.sha[:7]} cannot be loaded. {problem.replace(f'{self._top}/', '')}")
+        self.check(answer)
         return OldAgent(self, eval_id, answer) if answer.label else None
 
-    def foreign(self, used: Iterable[tuple[str, str, str]]) -> str | None:
+    def check(self, answer: Answer) -> None:
+        if problem := answer.problem or self._foreign(answer.used):
+            raise CannotLoad(f"The agent of {self.sha[:7]} cannot be loaded. {problem.replace(f'{self._top}/', '')}")
+
+    def _foreign(self, used: Iterable[tuple[str, str, str]]) -> str | None:
         """The proof that it is the old code: whatever it read in the user's checkout is the same in the commit."""
         repository = self._repository
         for path in files_of({(kind, name): digest for kind, name, digest in used}, self._root):
@@ -177,12 +180,13 @@ class OldAgent(Target):
     async def invoke(self, example: Example, ctx: Context) -> Any:
         commit = self.commit
         answer = await asyncio.wrap_future(commit.ask(lambda n: Call(n, self._eval_id, example, ctx.repetition)))
-        if problem := answer.problem or commit.foreign(answer.used):
-            raise StopRun(f"The agent of {commit.sha[:7]} cannot go on. {problem}")
+        commit.check(answer)
         for entry in answer.used:
             self.on_use(*entry)
         record = answer.record
         assert record is not None
+        if answer.stops:
+            raise StopRun(record.error)
         if answer.status or answer.unreachable:
             raise HttpError(record.error or "", status=answer.status, sent=not answer.unreachable)
         ctx.tool_input = record.execution_input

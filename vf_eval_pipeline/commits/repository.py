@@ -78,9 +78,11 @@ class Repository:
     @contextmanager
     def worktree(self, commit: str) -> Iterator[Path]:
         """The commit's files, with those of its submodules, in a folder of their own."""
-        with TemporaryDirectory(prefix="vf-eval-", ignore_cleanup_errors=True) as parent:
-            with self._checked_out(commit, Path(parent).resolve() / self.top.name) as folder:
-                yield folder
+        with (
+            TemporaryDirectory(prefix="vf-eval-", ignore_cleanup_errors=True) as parent,
+            self._checked_out(commit, Path(parent).resolve() / self.top.name) as folder,
+        ):
+            yield folder
 
     @contextmanager
     def _checked_out(self, commit: str, folder: Path) -> Iterator[Path]:

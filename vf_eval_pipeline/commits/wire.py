@@ -30,7 +30,7 @@ class Cancel(Asked):
 class Answer(msgspec.Struct):
     number: int
     used: list[tuple[str, str, str]] = []  # What the agent has newly been seen to depend on: kind, name and digest.
-    problem: str | None = None  # Why it cannot be loaded, or why no further call can work.
+    problem: str | None = None  # Why it cannot be loaded. A call may find that too, if it imports something.
     # For a Load. Without a label, the commit has no such eval.
     label: str | None = None
     model: str | None = None
@@ -39,3 +39,4 @@ class Answer(msgspec.Struct):
     record: Record | None = None
     status: int | None = None  # Of the HTTP reply behind its error.
     unreachable: bool = False
+    stops: bool = False  # Every further call would fail too.

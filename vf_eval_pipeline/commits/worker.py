@@ -60,7 +60,8 @@ class _Agent:
             except (Exception, SystemExit) as raised:
                 error = ours(raised)
                 answer.status, answer.unreachable = status_of(error), unreachable(error)
-                answer.problem = describe(error) if isinstance(error, StopRun) else None
+                answer.stops = isinstance(error, StopRun)
+                answer.problem = describe(error) if isinstance(error, ImportError | SyntaxError) else None
         place = ExampleRow(0, example.id, "", "", "", "null", None, "{}")  # The other side knows the example.
         outcome = partial(target.outcome, value, error, ctx)
         row = finished_row(place, self._kind, asked.repetition, clock.elapsed_s(), outcome)

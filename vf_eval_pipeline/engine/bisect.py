@@ -36,14 +36,16 @@ async def bisect(command: Command, definition: EvalDefinition, good: str | None,
     if found and found.comparison.found and set(found.comparison.found) <= {"errors", "budget"}:
         raise UsageError("The regression is in cost, time or errors that pass. Bisecting follows passes and scores.")
     first = repository.commit(good)
-    culprit = Culprit(eval_id, first, last, found and found.report.run_id, bool(found and found.bad.dirty))
+    culprit = Culprit(eval_id, first, last, found.report.run_id if found else None, bool(found and found.bad.dirty))
     if found and first == last:
         return culprit.without_calls()
     plan = Planner(command, definition, command.request).without_target(Fingerprint("", ""), "probe")
     measures, ids = measures_of(plan.tracking.described), plan.rows.examples.ids(plan.wanted)
-    cases = dict(plan.wanted.pick((name, int(case, 16)) for name, case in plan.rows.examples.column(*_NAMES)))
+    cases = {
+        name: int(case, 16) for name, case in plan.wanted.pick(plan.rows.examples.column("example_id", "case_hash"))
+    }
     moved = Moved.of(project, store, found, cases, measures) if found else Moved.unknown(ids, measures)
-    _identify(plan, [eval_id, first, last, culprit.run_id, plan.run.dataset.hash, ids, measures, plan.run.model])
+    _identify(plan, [eval_id, first, last, culprit.run_id, plan.run.dataset.hash, ids, measures, command.request.model])
     search = _Search(command, definition, plan, repository, repository.line(first, last), moved, found)
     try:
         return await search.run(culprit)
@@ -51,9 +53,6 @@ async def bisect(command: Command, definition: EvalDefinition, good: str | None,
         raise RunStopped(str(stop), "Finished calls are saved. The same command goes on from them.") from stop
     finally:
         search.close()
-
-
-_NAMES = ("example_id", "case_hash")
 
 
 def _identify(plan: Plan, question: object) -> None:
@@ -131,7 +130,7 @@ class _Search:
         if "endpoint" in agent.settings():
             raise UsageError(f"{agent.label} is a deployed service, whose old versions cannot be run from git.")
         probes = ExtraCalls.probing(Planner(command, self.definition, command.request), plan, agent, MOST_PER_PROBE)
-        probes.plan.run.parent_run_id, probes.plan.run.variant = run and run.run_id, command.request.model
+        probes.plan.run.parent_run_id, probes.plan.run.variant = run.run_id if run else None, command.request.model
         return probes
 
     def close(self) -> None:

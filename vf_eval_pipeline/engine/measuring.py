@@ -27,7 +27,7 @@ async def measure(
         plan.require_complete()
     try:
         with plan.rows.scoring(plan.part) as save:
-            scoring = Scoring(plan, command.scheduler, progress, [save, *sinks], stop and stop.count)
+            scoring = Scoring(plan, command.scheduler, progress, [save, *sinks], stop.count if stop else None)
             calls = Calls(command, plan, scoring, rank, stop)
             calling = asyncio.create_task(calls.run())
             try:

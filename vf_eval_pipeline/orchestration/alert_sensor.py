@@ -14,9 +14,10 @@ from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.orchestration import alerts, metadata
+from vf_eval_pipeline.orchestration.bisect_job import after_alert
 from vf_eval_pipeline.orchestration.location import Location
 from vf_eval_pipeline.orchestration.new_runs import NewRuns
-from vf_eval_pipeline.orchestration.tags import NIGHTLY_TAG
+from vf_eval_pipeline.orchestration.tags import AFTER_ALERT_TAG, NIGHTLY_TAG
 from vf_eval_pipeline.orchestration.unofficial import is_over
 from vf_eval_pipeline.regression.baseline import compare_reports
 from vf_eval_pipeline.regression.comparison import Comparison, Rule
@@ -32,12 +33,14 @@ class _State(msgspec.Struct):
     feed: NewRuns
     standing: dict[str, tuple[str, str]] = {}  # By eval and model: the baseline, and the run that was alerted on.
     crashed: list[str] = []
+    bisected: list[str] = []
     outbox: list[Wire] = []
 
 
-def regression_alerts(location: Location) -> dg.SensorDefinition:
+def regression_alerts(location: Location, bisect: dg.JobDefinition) -> dg.SensorDefinition:
     @dg.sensor(
         name="regression_alerts",
+        jobs=[bisect],
         minimum_interval_seconds=location.settings.sensor_interval_s,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Tells the webhook of each regression, and of a nightly run that failed or was invalid.",
@@ -45,10 +48,11 @@ def regression_alerts(location: Location) -> dg.SensorDefinition:
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         fresh = _State(NewRuns(since=time.time() - _LOOK_BACK_S))
         watch = _Watch(location, context, msgspec.json.decode(context.cursor, type=_State) if context.cursor else fresh)
-        found = [*watch.runs(), *watch.crashes()]
+        found = [*watch.runs(), *watch.crashes(), *watch.culprits()]
         for alert in found:
             context.log.warning(alert["text"])
-        return dg.SensorResult(skip_reason=watch.deliver(found), cursor=dumps(watch.state))
+        note = watch.deliver(found)
+        return dg.SensorResult(watch.searches, None if watch.searches else note, dumps(watch.state))
 
     return sensor
 
@@ -56,7 +60,7 @@ def regression_alerts(location: Location) -> dg.SensorDefinition:
 class _Watch:
     def __init__(self, location: Location, context: dg.SensorEvaluationContext, state: _State) -> None:
         self._settings, self._store, self._context, self.state = location.settings, location.store, context, state
-        self._location = location
+        self._location, self.searches = location, list[dg.RunRequest]()
 
     def runs(self) -> Iterator[Wire]:
         for report, run in self.state.feed.new(self._store):
@@ -76,6 +80,7 @@ class _Watch:
             self.state.standing.pop(subject, None)
         elif self._is_news(report, comparison, self.state.standing.get(subject)):
             self.state.standing[subject] = (comparison.baseline_run_id, run.run_id)
+            self.searches += [after_alert(self._location, run)] if self._settings.bisect else []
             yield alerts.regression(self._link(report, comparison), report, comparison)
 
     def _is_news(self, report: Report, comparison: Comparison, known: tuple[str, str] | None) -> bool:
@@ -97,15 +102,23 @@ class _Watch:
         [noted] = instance.fetch_observations(key, limit=1).records
         return f"{self._settings.ui}/assets/{key.to_user_string()}?view=events&time={int(noted.timestamp * 1000)}"
 
-    def crashes(self) -> Iterator[Wire]:
+    def _ended(self, tag: str, *statuses: dg.DagsterRunStatus) -> list[dg.DagsterRun]:
         since = datetime.fromtimestamp(time.time() - _LOOK_BACK_S, UTC)
-        failed = dg.RunsFilter(tags={NIGHTLY_TAG: "true"}, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
-        records = self._context.instance.get_run_records(failed)
-        over = [
-            r.dagster_run for r in records if is_over(r.dagster_run) and time.time() - (r.end_time or 0) > _SETTLING_S
-        ]
+        wanted = dg.RunsFilter(tags={tag: "true"}, statuses=statuses, updated_after=since)
+        settled = (
+            r for r in self._context.instance.get_run_records(wanted) if time.time() - (r.end_time or 0) > _SETTLING_S
+        )
+        return [record.dagster_run for record in settled if is_over(record.dagster_run)]
+
+    def crashes(self) -> Iterator[Wire]:
+        over = self._ended(NIGHTLY_TAG, dg.DagsterRunStatus.FAILURE)
         known, self.state.crashed = self.state.crashed, [run.run_id for run in over]
         return (alerts.crash(self._settings.ui, run) for run in over if run.run_id not in known)
+
+    def culprits(self) -> Iterator[Wire]:
+        over = self._ended(AFTER_ALERT_TAG, dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE)
+        known, self.state.bisected = self.state.bisected, [run.run_id for run in over]
+        return (alerts.culprit(self._settings.ui, run) for run in over if run.run_id not in known)
 
     def deliver(self, found: list[Wire]) -> str:
         """What cannot be delivered waits for the next tick, unless the webhook refused it. Returns the tick's note."""

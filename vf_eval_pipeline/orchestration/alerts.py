@@ -3,11 +3,14 @@
 from html import escape
 
 import dagster as dg
+import msgspec
 
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.orchestration.tags import CULPRIT_TAG
 from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.reports import changes, facts
+from vf_eval_pipeline.reports.culprit import Culprit
 
 _IDS, _REASONS = 50, 8
 _TOLD = ("Newly failing", "Compared with", "Changed since", "Next")
@@ -73,3 +76,13 @@ def invalid(url: str, report: Report) -> Wire:
 def crash(ui: str, run: dg.DagsterRun) -> Wire:
     lines = [f"The nightly job {run.job_name} failed. Re-executing it keeps the calls that finished."]
     return _alert("crash", run.run_id, lines, f"{ui}/runs/{run.run_id}", job=run.job_name, dagsterRunId=run.run_id)
+
+
+def culprit(ui: str, run: dg.DagsterRun) -> Wire:
+    url = f"{ui}/runs/{run.run_id}"
+    if not (run.is_success and CULPRIT_TAG in run.tags):
+        lines = ["Bisecting a regression did not finish. Re-executing it keeps the calls that finished."]
+        return _alert("bisect", run.run_id, lines, url, commit=None, dagsterRunId=run.run_id)
+    found = msgspec.json.decode(run.tags[CULPRIT_TAG], type=Culprit)
+    lines = [f"The regression in {found.eval_id}: {found.headline}"]
+    return _alert("bisect", run.run_id, lines, url, **found.document(), dagsterRunId=run.run_id)

@@ -14,6 +14,7 @@ from vf_eval_pipeline.core.secrets import remember
 from vf_eval_pipeline.net.endpoint import check_url
 from vf_eval_pipeline.orchestration.alert_sensor import regression_alerts
 from vf_eval_pipeline.orchestration.assets import broken_asset, eval_assets, eval_job
+from vf_eval_pipeline.orchestration.bisect_job import bisect_job
 from vf_eval_pipeline.orchestration.launcher import launcher
 from vf_eval_pipeline.orchestration.location import EvalSpec, Location
 from vf_eval_pipeline.orchestration.options import RESOURCE, Options
@@ -63,15 +64,16 @@ def build_definitions(
             jobs[name] = eval_job(name, assets[-1:], f"This eval cannot be loaded. {failure.message}")
         # A broken eval keeps its schedule, so that its night fails aloud.
         times = {name: specs[name].nightly if name in specs else location.nightly() for name in jobs}
+        bisecting = bisect_job(location)
         return dg.Definitions(
             assets=assets,
-            jobs=[*jobs.values(), all_evals(location, specs)],
+            jobs=[*jobs.values(), all_evals(location, specs), bisecting],
             schedules=[nightly(location, name, jobs[name], when) for name, when in times.items() if when],
             sensors=[
                 *([launcher(specs, jobs), dataset_changes(location, specs, jobs)] if jobs else []),
                 *([project_changes(location, specs, webserver)] if (webserver := location.settings.own_ui) else []),
                 outside_runs(location, specs),
-                regression_alerts(location),
+                regression_alerts(location, bisecting),
             ],
             resources={RESOURCE: Options()},
         )

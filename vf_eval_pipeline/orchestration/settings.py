@@ -14,6 +14,8 @@ class DagsterSettings(Section):
     # Whatever spends money by itself starts switched off, unless it is turned on here.
     nightly: bool = False
     on_dataset_change: bool = False
+    bisect: bool = False  # After each alert of a regression.
+    bisect_max_cost: Annotated[float, Meta(gt=0)] | None = None
     workers: Annotated[int, Meta(ge=1, le=256)] = 1  # Above 1, a launch is spread over this many Dagster runs.
     url: str | None = None
     webhook_url: str | None = None

@@ -3,6 +3,8 @@
 EVAL_TAG = "vf-eval/eval"  # The eval's slug.
 RUN_ID_TAG = "vf-eval/run-id"  # The run in the store.
 NIGHTLY_TAG = "vf-eval/nightly"
+AFTER_ALERT_TAG = "vf-eval/after-alert"  # On a run of `bisect` whose finding goes to the webhook.
+CULPRIT_TAG = "vf-eval/culprit"  # That finding.
 SPENT_TAG = "vf-eval/spent-{:.8}"  # Tokens and dollars. It names its run, since a re-execution inherits tags.
 
 # On a run that hands its work to others, which the sensor `launcher` starts.

@@ -1,6 +1,7 @@
 """Finds the first bad commit of a flaky agent: a probability for each commit, and probes where they teach most.
 
-Commits are numbered from 0, the good one. Counts have a row of calls and a row of passes, and a column for each example.
+Commits are numbered from 0, the good one. Counts have a row of calls, a row of passes, and a column for each
+example.
 """
 
 from dataclasses import dataclass, field
@@ -19,8 +20,8 @@ _BATCH = 8
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
 
 # An example has one of these chances to pass on a good commit, and keeps one of these shares of it on a bad one.
-_CHANCES = np.array([0.02, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995])
-_USUAL = np.array([0.15, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.25])
+_CHANCES = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.94, 0.975, 0.997])
+_USUAL = np.array([0.14, *[0.06] * 11, 0.2])
 _KEPT = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.25, 0.005])
 # Each kind of drop gives every share a weight: a few examples break, some fall, or all fall alike.
 _KINDS = np.array(
@@ -66,9 +67,25 @@ class Bisection:
     def add(self, commit: int, counts: Array) -> None:
         self.probes[commit], self._belief = self.probes.get(commit, 0) + counts, None
 
+    def needs(self, commit: int) -> bool:
+        """Whether nothing can be found without trying this commit."""
+        return commit == 0 or (self._blind and commit == self.commits - 1)
+
+    def skip(self, commit: int) -> None:
+        self.skipped.add(commit)
+        self.probes.pop(commit, None)
+        self._belief = None
+
+    def moved(self) -> Array:
+        """The examples that were called to find the commit, the most telling first."""
+        called = sum((counts[0] for counts in self.probes.values()), np.zeros(self.before.shape[1]))
+        order = np.argsort(-self._believed()[1], kind="stable")
+        moved: Array = order[called[order] > 2 * self._blind]
+        return moved
+
     def wanted(self) -> tuple[int, Array] | None:
         """The commit to try next, and how many calls to make there on each example. None once it is decided."""
-        for end in (self.commits - 1, 0) if self._blind else ():
+        for end in (0, self.commits - 1) if self._blind else ():
             if end not in self.probes:
                 return end, np.ones(self.before.shape[1], int)
         made = sum(counts[0].sum() for counts in self.probes.values()) - 2 * self.before.shape[1] * self._blind

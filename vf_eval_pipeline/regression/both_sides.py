@@ -1,7 +1,7 @@
 """The adaptive rule where the old agent can be called too, as that of a merge base can."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class BothSides:
 
     stored: Reference  # What earlier runs showed of the old agent. It may be empty.
     tally: Tally
-    terms: Terms = Terms()  # Its follow-ups are those of both agents together.
+    terms: Terms = field(default_factory=Terms)  # Its follow-ups are those of both agents together.
     accepted: Sequence[Acceptance] = ()
 
     def __post_init__(self) -> None:
@@ -60,7 +60,7 @@ class BothSides:
         self._known = stored.passes(calls.gates, flaky=True)[0, self._places] > 0
         self._barred = np.isin(self.tally.ids, list(self.terms.never_call))
         graded = (is_graded(calls.sums(Series.about(gate, "score"))) for gate in calls.gates if grades(gate))
-        self._needs_all = any(graded) or self.terms.tolerances != Tolerances() or bool(self.stored)
+        self._needs_all = any(graded) or self.terms.tolerances != Tolerances()
         imperfect = self.tally.errored | (self.tally.results[[m.blocks for m in self.tally.measures]] != PASSED).any(0)
         self._failing = np.bincount(self.tally.example[imperfect], minlength=len(self.tally.ids)) > 0
 

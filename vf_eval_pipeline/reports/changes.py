@@ -54,7 +54,7 @@ def _compared_with(newest: str, runs: ComparedWith | None) -> str:
     commits = list(dict.fromkeys(commit[:7] for commit in runs.commits))
     parts = [
         f"{runs.runs:,} runs up to {newest}" if runs.runs > 1 else newest,
-        runs.source and f"from {runs.source}",
+        runs.source and f"{'from ' * bool(newest)}{runs.source}",
         runs.branch and f"on {runs.branch}",
         commits and (f"commits {commits[0]} to {commits[-1]}" if len(commits) > 1 else f"commit {commits[0]}"),
     ]
@@ -63,20 +63,23 @@ def _compared_with(newest: str, runs: ComparedWith | None) -> str:
 
 def _follow_ups(made: FollowUps) -> str:
     cost = "" if made.cost_usd is None else f", {facts.money(made.cost_usd)}"
-    return f"{count(made.calls, 'call')} on {count(made.examples, 'example')}{cost}"
+    old = f" ({made.old_agent:,} of the old agent)" * bool(made.old_agent)
+    return f"{count(made.calls, 'call')}{old} on {count(made.examples, 'example')}{cost}"
 
 
 def next_step(comparison: Comparison) -> str | None:
     if comparison.rule != "adaptive":
         return None
     name = shlex.quote((comparison.eval_id or "EVAL").removeprefix("eval:"))
-    accept = f"vf-eval baseline {name} --accept"
+    accept = f"vf-eval baseline {name} --accept{' --to-file' * bool(comparison.merge_base)}"
     if comparison.verdict == "regression":
         return f"Fix it, or if the change is meant, accept it: {accept}"
     if comparison.verdict == "invalid":
         return f"Mend the cause and run it again, or take this run as a new start: {accept}"
     if comparison.verdict == "inconclusive":
-        return "More runs would settle it, or more --repetitions."
+        return f"More {'--follow-ups' if comparison.merge_base else 'runs'} would settle it, or more --repetitions." + (
+            " So might --against the last good commit." if comparison.suspects and not comparison.merge_base else ""
+        )
     return None
 
 

@@ -47,8 +47,8 @@ _ROLES = {
 def kinds(run: Run) -> list[str]:
     """Words for all that sets a run apart from a plain run of its eval."""
     words = [
-        run.role in _ROLES and _ROLES[run.role][0],
-        run.filtered and run.role != "follow-up" and "filtered",
+        "probe" if run.origin == "probe" else run.role in _ROLES and _ROLES[run.role][0],
+        "stopped early" if run.selection.stopped_early else run.filtered and run.role != "follow-up" and "filtered",
         run.variant and run.role == "main" and "variant",
         "assembled" if run.assembled else run.origin == "reuse" and "reused",
     ]
@@ -60,7 +60,11 @@ def caveat(report: Report) -> str:
     run = report.run
     if run is None or run.is_the_evals_own:
         return ""
-    if run.role in _ROLES:
+    if run.origin == "probe":
+        what = "These are calls of another commit's agent"
+    elif stopped := run.selection.stopped_early:
+        what = f"This run {stopped}"
+    elif run.role in _ROLES:
         what = _ROLES[run.role][1]
     elif run.filtered:
         what = f"This run has {report.summary.flakes.examples:,} of {count(run.dataset.examples, 'example')}"
@@ -116,6 +120,7 @@ def details(report: Report) -> list[tuple[str, str]]:
         "Flaky": summary.records > flakes.examples and f"{flakes.flaky:,} of {count(flakes.examples, 'example')}",
         "Filtered": run
         and run.filtered
+        and not run.selection.stopped_early
         and f"{run.selection} ({flakes.examples:,} of {run.dataset.examples:,} examples)",
         "Left out": run
         and "barred" in run.fingerprint.settings
