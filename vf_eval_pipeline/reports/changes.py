@@ -170,14 +170,16 @@ def section(comparison: Comparison) -> str:
     return markdown.document(
         f"## {_MARKS[comparison.verdict]} {headline(comparison)}",
         "\n\n".join(markdown.text(reason, 400) for reason in comparison.reasons[:10]),
-        "\n".join(f"- **{label}:** {markdown.text(value, 400)}" for label, value in details(comparison)),
+        markdown.labelled(details(comparison)),
         *(markdown.table(*table) for table in tables(comparison)),
     ).rstrip()
 
 
 def case(comparison: Comparison) -> Case:
     body = "\n".join([*comparison.reasons, *(f"{label}: {value}" for label, value in details(comparison))])
-    return Case("no regression", [(f"baseline comparison: {comparison.verdict}", body)] * comparison.fails)
+    if not comparison.fails:
+        return Case("no regression")
+    return Case("no regression", [(f"baseline comparison: {comparison.verdict}", body)], stands_for=problem(comparison))
 
 
 def advice(comparison: ModelComparison) -> str:

@@ -1,4 +1,4 @@
-"""`report.md`, made to be read in a pull request."""
+"""Markdown in which users' text stays text, and `report.md`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,19 +8,35 @@ from msgspec import UNSET
 from vf_eval_pipeline.core.canonical import text_of
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.summary import Summary
 from vf_eval_pipeline.core.text import count, preview
 from vf_eval_pipeline.reports import facts
-from vf_eval_pipeline.reports.failures import Failures
+from vf_eval_pipeline.reports.failures import Failures, masked
 
 _FAILURES_SHOWN = 20
-_MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔"}
+MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔", "error": "⚠️"}
 _MARKUP = re.compile(r"[\\`*\[\]|~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# At the start of a line: a list, a rule, one of GitLab's quick actions or one of GitHub's workflow commands.
+_OPENING = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+](?:[ -]|$)|[/:]))")
+# Hosts look for mentions, issues and emoji after they have removed backslashes. An invisible joiner stops them.
+_REFERENCE = re.compile(r"(?:(?<!pass\\)@(?=[\w\\])|@(?=[^\W\d])|#(?=\d)|(?<!\w):(?=[\w+-]+:))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def text(value: object, width: int = 200) -> str:
-    """Any text as one line of plain Markdown: no markup, link, image, mention or table break."""
-    return _MARKUP.sub(r"\\\g<0>", preview(str(value), width)).translate(_ENTITIES)
+    """Any text as one line of plain Markdown: no markup, link, image, mention, table break or secret."""
+    line = _MARKUP.sub(r"\\\g<0>", preview(masked(str(value), width * 4), width)).translate(_ENTITIES)
+    return _REFERENCE.sub("\\g<0>\u2060", _OPENING.sub(r"\g<0>\\", line))
+
+
+def fenced(lines: str) -> str:
+    """A block in which nothing is markup. No line may start with a backtick."""
+    return f"```text\n{lines}\n```"
+
+
+def labelled(lines: Iterable[tuple[str, str]], width: int = 400) -> str:
+    """A list of those lines that have a value."""
+    return "\n".join(f"- **{text(label)}:** {text(value, width)}" for label, value in lines if value)
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()) -> str:
@@ -34,28 +50,30 @@ def document(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def render(report: Report, *sections: str) -> str:
-    """`sections` go under the verdict."""
-    summary, problems, failures = report.summary, report.problems, Failures.of(report, _FAILURES_SHOWN)
-    metrics = [
+def metrics(summary: Summary) -> str:
+    rows = [
         (row.title, row.severity, facts.metric_count(row), facts.metric_rate(row), facts.metric_note(row))
         for row in summary.metrics
     ]
+    return table(("Metric", "Severity", "Passed", "Rate", "Note"), rows, numeric=(2, 3))
+
+
+def render(report: Report, *sections: str) -> str:
+    """`sections` go under the verdict."""
+    summary, problems, failures = report.summary, report.problems, Failures.of(report, _FAILURES_SHOWN)
     return document(
-        f"# {_MARKS[facts.state(report)]} {text(report.eval_id)} {facts.state(report)}",
+        f"# {MARKS[facts.state(report)]} {text(report.eval_id)} {facts.state(report)}",
         f"**{facts.headline(summary)}**",
         text(facts.caveat(report), 400),
         "\n".join(f"- {text(problem, 400)}" for problem in problems),
         *sections,
         _failures("New failures", failures.new, failures),
-        table(("Metric", "Severity", "Passed", "Rate", "Note"), metrics, numeric=(2, 3)),
+        metrics(summary),
         *(table(*rows) for rows in facts.slice_tables(summary)),
         _failures("Other failures" if failures.new else "Failures", failures.others, failures),
         f"{count(failures.more, 'more failed record')} in `results.jsonl`." if failures.more else "",
         "## Run",
-        "\n".join(
-            f"- **{label}:** {text(value)}" for label, value in [*facts.details(report), *facts.identity(report)]
-        ),
+        labelled([*facts.details(report), *facts.identity(report)], 200),
     )
 
 
