@@ -3,7 +3,10 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from support.scoring import declared
+from support.verdicts import SCENARIOS
 from vf_eval_pipeline import metrics, run_eval
 
 # What Jenkins' junit-10.xsd allows of the attributes that we might write.
@@ -32,6 +35,8 @@ def read(path):
             counted = [len(element.findall(f".//{tag}")) for tag in ("testcase", "failure", "error")]
             assert [int(element.get(name)) for name in ("tests", "failures", "errors")] == counted
             assert float(element.get("time")) >= 0
+        if element.tag == "testsuite":
+            assert int(element.get("skipped")) == len(element.findall(".//skipped"))
     cases = root.findall(".//testcase")
     assert all(len(case) <= 1 for case in cases)
     assert len({(case.get("classname"), case.get("name")) for case in cases}) == len(cases)
@@ -77,3 +82,40 @@ def test_a_suite_has_times_errors_and_a_schema_version(project):
     assert float(cases["eval:passes"].get("time")) >= 0.02
     suite, child = (json.loads(next(project.root.glob(f"out/{at}summary.json")).read_text()) for at in ("", "*/"))
     assert suite["schemaVersion"] == child["schemaVersion"]
+
+
+def is_red(root):
+    return int(root.get("failures")) + int(root.get("errors")) > 0
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=SCENARIOS)
+def test_it_is_red_exactly_when_the_run_fails(project, monkeypatch, scenario):
+    scenario.prepare(project, monkeypatch)
+    report = run_eval("e", junit="j.xml", **scenario.options)
+    root, letters = read("j.xml"), {"failure": "F", "error": "E", "skipped": "x"}
+    assert is_red(root) != report.passed and report.passed == scenario.passes
+    assert "".join(letters[case[0].tag] if len(case) else "." for case in root[:4]) == scenario.shown
+    told = [failure.text for case in root[4:] for failure in case]
+    assert len(told) <= 1 and scenario.unexplained in "".join(told)
+
+
+def test_a_suite_and_models_pass_with_failures_that_are_tolerated(project):
+    source = EVAL.replace("WANTED", '"Paris"').replace("target=target,", "target=target, min_pass_rate=0,")
+    project.write("evals/e.eval.py", source)
+    models = ["e", "--baseline-model", "a/one", "--candidate-model", "a/two"]
+    for words in ([], models):
+        project.cli("run", *words, "--junit", "j.xml")
+        assert not is_red(read("j.xml"))
+    project.cli("run", *models, "--junit", "j.xml", "--export", "http", "--require-export", code=1)
+    assert is_red(read("j.xml"))
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [(["unloadable"], 1, "nothing_of_this_name"), (["e", "--limit", 0], 2, "limit is 0")],
+)
+def test_a_command_without_a_verdict_replaces_a_file_that_passed(project, words, code, said):
+    project.write("evals/unloadable.eval.py", "import nothing_of_this_name")
+    assert run_eval(declared(), junit="j.xml").passed
+    project.cli("run", *words, "--junit", "j.xml", code=code)
+    assert said in read("j.xml").find(".//error").text

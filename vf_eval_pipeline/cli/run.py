@@ -30,6 +30,18 @@ def command(name: str | None, only_list: bool, project: str | None, as_json: boo
     resume = options["resume"]
     if name is None and resume and resume != "latest" and not resume.startswith("evalrun_"):
         name, options["resume"] = resume, "latest"  # `--resume EVAL`
+    try:
+        _check_models(name, options)
+        asked = start(options, project, as_json)
+    except Exception as error:
+        from vf_eval_pipeline.reports.ci import publish_stop
+
+        publish_stop(name, error, options["report_dir"], options["junit"])
+        raise
+    return carry_out(asked, name, as_json)
+
+
+def _check_models(name: str | None, options: dict[str, Any]) -> None:
     if options["baseline_model"] or options["candidate_models"] or options["comparison_policy"]:
         if not (name and options["baseline_model"] and options["candidate_models"]):
             raise click.UsageError(
@@ -38,7 +50,6 @@ def command(name: str | None, only_list: bool, project: str | None, as_json: boo
         for key, value in options.items():
             if value is not None and (key in _NOT_WITH_MODELS or key.endswith("_threshold")):
                 raise click.UsageError(f"--{key.replace('_', '-')} does not go with --baseline-model.")
-    return carry_out(start(options, project, as_json), name, as_json)
 
 
 def start(options: dict[str, Any], root: str | None, as_json: bool) -> "Command":
@@ -59,12 +70,18 @@ def carry_out(command: "Command", name: str | None, as_json: bool) -> int:
     from vf_eval_pipeline.cli.progress import showing
     from vf_eval_pipeline.core.threads import run_sync
     from vf_eval_pipeline.engine.launch import launch
+    from vf_eval_pipeline.reports import ci
 
     if name is None and (note := command.project.not_run()):
         line((note, "yellow"))
-    with showing(command):
-        ended = None if as_json else lambda run, error: None if error else outcome.show_member(run.report, run.request)
-        found = run_sync(launch(command, name, ended=ended))
+    ended = None if as_json else lambda run, error: None if error else outcome.show_member(run.report, run.request)
+    try:
+        with showing(command):
+            found = run_sync(launch(command, name, ended=ended))
+    except (Exception, KeyboardInterrupt) as error:
+        ci.publish_stop(name, error, command.request.report_dir, command.request.junit)
+        raise
+    ci.publish(found)
     if as_json:
         print_data(outcome.document(found))
     else:
