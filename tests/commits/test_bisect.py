@@ -70,6 +70,8 @@ def test_without_a_stored_verdict_it_finds_what_moved(project):
     assert "--good REV" in project.cli("bisect", "quiz", code=1)
     assert "not an ancestor" in project.cli("bisect", "quiz", "--good", "HEAD", "--bad", "HEAD~1", code=1)
     assert project.json("bisect", "quiz", "--good", "HEAD~4")["commit"] == shas[3]
+    same = project.json("bisect", "quiz", "--good", "HEAD~1")
+    assert (same["outcome"], same["calls"]) == ("not-reproduced", 20)
 
 
 def test_it_keeps_to_its_budget_and_goes_on_where_it_stopped(project):
@@ -121,5 +123,5 @@ def test_in_dagster_its_finding_follows_the_alert_if_it_is_turned_on(project, mo
         for asked in first.run_requests:
             definitions.resolve_job_def("bisect").execute_in_process(asked.run_config, instance, tags=asked.tags)
         tick(tick(first.cursor).cursor)
-    told = [(request.json["kind"], request.json["commit"]) for request in hook.seen]
+    told = [(request.body["kind"], request.body["commit"]) for request in hook.seen]
     assert told == [("regression", shas[2]), *[("bisect", shas[2])] * on]

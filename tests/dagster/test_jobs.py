@@ -96,10 +96,12 @@ def test_partitions_by_metadata_or_bucket(project, launch, instance, rule, keys)
 
 def test_a_regression_fails_its_check_and_candidates_are_compared(project, launch, instance):
     counting(project, 30, failing=0)
-    launch(model="test/good", set_baseline="pin")
+    launch(set_baseline="pin"), launch(model="test/good", set_baseline="pin")
     project.write("broken.txt", "e2")
-    assert not checks(launch(model="test/good", candidate_models=["test/bad"]))["no_regression"].passed
+    assert not checks(launch(candidate_models=["test/bad"]))["no_regression"].passed
     assert "test/bad" in latest(instance, "comparison")["models"]
+    launch(model="test/good")
+    assert latest(instance, "comparison")["verdict"] == "regression"
 
 
 def test_awkward_names_neither_collide_nor_leave_the_store(project, launch, instance):

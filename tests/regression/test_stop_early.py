@@ -136,7 +136,7 @@ def test_it_does_not_go_with_a_tolerated_drop():
         run_eval(quiz(bool, 5), stop_early=True, baseline_pass_rate_drop_threshold=0.1)
 
 
-def test_gpt_4s_fall_on_primes_is_flagged_after_few_calls():
+def test_gpt_4s_fall_on_primes_is_flagged_after_few_calls(monkeypatch):
     with public_data("data/llmdrift_prime/prime.csv").open(encoding="utf-8", newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: (row["dataset"], row["id"]))
 
@@ -146,10 +146,8 @@ def test_gpt_4s_fall_on_primes_is_flagged_after_few_calls():
         return quiz(right.__getitem__, 1000)
 
     options = {"baseline": run_eval(agent("gpt-4-0314")), "regression_rule": "paired", "fail_on": "regression"}
-    reports = [
-        run_eval(agent("gpt-4-0613"), stop_early=True, **options)
-        for _ in range(int(__import__("os").environ.get("N", 9)))
-    ]
-    print(sorted(r.summary.records for r in reports))
+    seeds = iter(range(31))
+    monkeypatch.setattr("vf_eval_pipeline.engine.early_stop.Random", lambda _: random.Random(next(seeds)))
+    reports = [run_eval(agent("gpt-4-0613"), stop_early=True, **options) for _ in range(31)]
     assert all(report.comparison.regressed for report in reports)
     assert statistics.median(report.summary.records for report in reports) <= 50

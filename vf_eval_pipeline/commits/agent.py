@@ -58,7 +58,8 @@ class Commit(ExitStack):
     def _start(self) -> None:
         here = self._moved(Path.cwd().resolve())
         here = here if here.is_dir() else self._top
-        variables = {name: value for name, value in outside().items() if name not in self._project.own_variables()}
+        own = self._project.own_variables()
+        variables = {name: value for name, value in outside().items() if name not in own}
         search_path = [str(Path(entry).absolute()) for entry in sys.path]
         command = [sys.executable, "-P", "-c", _WORKER, self._repository.top, self._top, self._root, *search_path]
         self._process = subprocess.Popen(

@@ -136,7 +136,9 @@ class Evaluation:
         run, catalog = (self._report and self._report.run) or self.run, self.command.store.catalog
         run.request = Request.from_stored(run.request).but(max_tokens=None, max_cost=None).stored()
         with suppress(StoreError):
-            catalog.save(self._report) if self._report else catalog.begin(run)
+            catalog.begin(run)
+            if self._report:
+                catalog.save(self._report)
 
     def summarize(self) -> Report:
         """Closes the run's figures with one row in `runs`. From then on only its verdict is added."""

@@ -11,12 +11,14 @@ from vf_eval_pipeline.history.line import Checkout
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.regression.calls import Calls, Series
 from vf_eval_pipeline.regression.comparison import Comparison
-from vf_eval_pipeline.regression.history import WINDOWS
+from vf_eval_pipeline.regression.history import WINDOWS, History
 from vf_eval_pipeline.regression.packing import Array
 from vf_eval_pipeline.regression.reference import grades
 from vf_eval_pipeline.regression.significance import Shift, gaps, means
 from vf_eval_pipeline.regression.tally import Measure, Tally
 from vf_eval_pipeline.store import Store
+
+_STEADY = 6
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Moved:
         if found.comparison.found == ["score"]:
             options = [Series.about(gate, "score") for gate in calls.gates if grades(gate)]
         pairs = {
-            series: (past.pool.sums[:, kept], calls.sums(series)[:, kept])
+            series: (_record(past, flaky=bool(found.comparison.flaky))[:, kept], calls.sums(series)[:, kept])
             for series in options
             if (past := reference.history(series)) and today.issuperset(series.of)
         }
@@ -105,3 +107,8 @@ class Moved:
         usable = ~np.isnan(values) & (~tally.errored | self.errs[calls.example])
         passed = values >= (1 if self.bars is None else self.bars[calls.example])
         return np.array([calls.count(usable), calls.count(usable & passed)], float)
+
+
+def _record(history: History, *, flaky: bool) -> Array:
+    """Where nothing is flaky, one call stands for several."""
+    return history.level.sums * _STEADY if history.level and not flaky else history.pool.sums

@@ -16,7 +16,7 @@ _IDS, _REASONS = 50, 8
 _TOLD = ("Newly failing", "Compared with", "Changed since", "Next")
 
 
-def _alert(kind: str, subject: str, lines: list[str], url: str, **fields: object) -> Wire:
+def _alert(kind: str, subject: str, lines: list[str], url: str, /, **fields: object) -> Wire:
     """Slack shows `text`, in which it reads &, < and > as markup. Other receivers take the fields."""
     text = escape("\n".join(filter(None, lines)), quote=False)
     link = f"<{escape(url, quote=False)}|Open in Dagster>"

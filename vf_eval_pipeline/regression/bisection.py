@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vf_eval_pipeline.regression.packing import Array
+from vf_eval_pipeline.regression.significance import gaps
 
 SURE = 0.96
 MOST_CALLS = 1000
@@ -17,6 +18,7 @@ MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
 _MOST_EXAMPLES = 200
 _BATCH = 8
+_FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
 
 # An example has one of these chances to pass on a good commit, and keeps one of these shares of it on a bad one.
@@ -96,13 +98,15 @@ class Bisection:
         commit = min(set(range(self.commits)) - self.skipped, key=lambda n: (abs(is_bad[n] - 0.5), n))
         bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
         calls = np.zeros(len(bits), int)
-        while bits.any() and calls.sum() < _BATCH and calls @ bits < 0.7:
+        while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < _BATCH and calls @ bits < 0.7:
             calls[np.argmax(bits * 0.8**calls)] += 1  # A second example teaches more than one example twice.
         return (commit, calls) if calls.any() else None
 
     def finding(self) -> Finding:
         chances = self._believed()[0].copy()
         if self._blind:  # Without calls from before, "all are bad" and "none is" look alike.
+            if not (gaps(self.probes[0], self.probes[self.commits - 1]) < 0).any():
+                return Finding(self.commits, 1, [], True)
             chances[0], chances[-1] = 0, chances[0] + chances[-1]
         groups: list[list[int]] = [[]]
         for commit in range(self.commits + 1):

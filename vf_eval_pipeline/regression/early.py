@@ -43,9 +43,9 @@ class Evidence:
 
     @property
     def examples_to_go(self) -> float:
-        """At the pace so far."""
-        pace = self._log / max(1, self.examples)
-        return (-math.log(self.error_rate) - self._log) / pace if pace > 0 else math.inf
+        """At least, if losses keep coming as often as so far."""
+        pace = math.log(2 * _ODDS[-1] / (1 + _ODDS[-1])) * (self.lost + 1) / (self.examples + 2)
+        return (-math.log(self.error_rate) - self._log) / pace
 
     @property
     def _log(self) -> float:

@@ -65,7 +65,7 @@ class Culprit(WireStruct):
             )
         if self.outcome == "not-reproduced":
             cause = "in the changes that were not committed" if self.uncommitted else "gone, or outside the code"
-            return f"{bad} is no worse than {good} ({sure})." + f" The cause is {cause}." * bool(self.run_id)
+            return f"{bad} is no worse than {good}." + f" The cause is {cause}." * bool(self.run_id)
         guess = f" The likeliest commit is {self.likeliest[:12]} ({sure})." if self.likeliest else ""
         return f"The calls did not settle it, as the drop is too small or comes from several commits.{guess}"
 
