@@ -4,6 +4,7 @@ The agents are those of `nights.py`.
 """
 
 import argparse
+from collections import Counter
 
 import numpy as np
 from nights import AGENTS, QUIET_NIGHTS, call, lowered, night
@@ -12,6 +13,8 @@ from vf_eval_pipeline.regression.bisection import Bisection
 from vf_eval_pipeline.regression.both_sides import BothSides
 from vf_eval_pipeline.regression.calls import Series
 from vf_eval_pipeline.regression.decision import Decision
+from vf_eval_pipeline.regression.early import LOOKS, Evidence
+from vf_eval_pipeline.regression.paired import ALPHA, paired_test
 from vf_eval_pipeline.regression.reference import Reference
 
 KINDS = ("flaky", "mixed", "strong")
@@ -74,6 +77,19 @@ def bisect(agent, drop, seed):
     return search.finding().first_bad == culprit, sum(counts[0].sum() for counts in search.probes.values())
 
 
+def stops_early(agent, seed, examples=1000):
+    """Whether an unchanged agent raises an alarm under the paired rule, early or at the end."""
+    random = np.random.default_rng(seed)
+    chances = np.concatenate([agent(random) for _ in range(examples // 50)])
+    before, now = (random.random((2, examples)) < chances).astype(int).tolist()
+    evidence = Evidence(ALPHA / LOOKS)
+    for old, new in zip(before, now, strict=True):
+        if old != new:
+            evidence.add((1, old), (1, new))
+    moves = Counter((old, 1, new, 1) for old, new in zip(before, now, strict=True))
+    return evidence.decided or paired_test(moves, alpha=ALPHA / LOOKS).verdict == "regression"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
@@ -89,6 +105,9 @@ def main():
     found = [np.array([pull_requests(AGENTS[kind], seed) for seed in seeds]) for kind in KINDS]
     row("A harmless change passes", (f"{1 - f[:, 0].mean():.1%}, {np.median(f[:, 1]):.0f} calls" for f in found))
     row("3 reliable examples break: it fails", (f"{f[:, 2].mean():.1%}, {np.median(f[:, 3]):.0f} calls" for f in found))
+    many = range(seeds.start, seeds.start + 10 * options.seeds)
+    rates = (np.mean([stops_early(AGENTS[kind], seed) for seed in many]) for kind in KINDS)
+    row("False alarms with `--stop-early`, paired, on 1,000 examples", (f"{rate:.1%}" for rate in rates))
     for title, drop in DROPS.items():
         found = [np.array([bisect(AGENTS[kind], drop, seed) for seed in seeds]) for kind in KINDS]
         row(f"Bisect is right: {title}", (f"{f[:, 0].mean():.1%}, {np.median(f[:, 1]):.0f} calls" for f in found))

@@ -1,5 +1,8 @@
 """`--against`: what is called, and what the verdict is."""
 
+import os
+import random
+
 import pytest
 
 from support.agent import commit, git
@@ -156,12 +159,14 @@ def test_a_shallow_clone_and_a_wrong_name_are_told_before_any_call(project, tmp_
     assert not repo.calls()
 
 
-def test_flaky_pull_requests_in_a_real_repository(project, monkeypatch):
-    repo = Repo(project, 40)
-    chances = {f"e{n}": 0.2 + n / 25 for n in range(20)}
-    repo.commit("old", chances)
-    for version, broken in (("harmless", {}), ("harmful", dict.fromkeys(["e30", "e31", "e32"], 0))):
-        repo.branch(version, chances | broken)
-        for seed in "ab":
-            monkeypatch.setenv("SEED", seed)
-            assert run_eval("quiz", against="main").passed == (not broken)
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("broken", [[], ["e30", "e31", "e32"]])
+def test_flaky_pull_requests_with_an_empty_store(project, monkeypatch, tmp_path, broken):
+    repo, luck, right = Repo(project, 40), random.Random(0), 0
+    chances = {f"e{n}": luck.betavariate(0.64, 0.88) if n < 30 else 0.97 for n in range(40)}
+    repo.commit("old", chances), repo.branch("new", chances | dict.fromkeys(broken, 0))
+    for seed in range(trials := int(os.environ.get("VF_EVAL_TEST_PULL_REQUESTS", 2))):
+        monkeypatch.setenv("SEED", str(seed))
+        right += run_eval("quiz", against="main", store=tmp_path / f"store{seed}").passed == (not broken)
+    print(f"{right} of {trials} were right, with {repo.calls().total() / trials:.0f} calls each")
+    assert right >= 0.95 * trials

@@ -113,3 +113,17 @@ def test_a_baseline_as_windows_saves_it(project):
     project.cli(*GATE, "--baseline", path)
     path.write_bytes(text.encode("utf-16"))
     assert "UTF-8" in project.cli(*GATE, "--baseline", path, code=2)
+
+
+def test_an_input_with_half_a_surrogate_pair_is_paired_with_itself(project):
+    counting(project, 1)
+    project.write_jsonl("datasets/count.jsonl", [{"input": f"{n}\ud83d", "reference": "x"} for n in range(4)])
+    project.cli("run", "count", code=1)
+    assert "No regression" in project.cli(*GATE)
+
+
+def test_in_github_actions_no_text_of_a_user_is_a_command_to_the_runner(project):
+    counting(project, 1)
+    project.write_jsonl("datasets/count.jsonl", [{"id": "::error::a", "input": "##[error]b", "reference": "x"}])
+    out = project.cli("run", "count", code=1, env={"GITHUB_ACTIONS": "true"})
+    assert "error" in out and "::" not in out and "##[" not in out

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.counting import counting
 from support.scoring import declared
 from support.verdicts import SCENARIOS
 from vf_eval_pipeline import metrics, run_eval
@@ -119,3 +120,17 @@ def test_a_command_without_a_verdict_replaces_a_file_that_passed(project, words,
     assert run_eval(declared(), junit="j.xml").passed
     project.cli("run", *words, "--junit", "j.xml", code=code)
     assert said in read("j.xml").find(".//error").text
+
+
+def test_the_file_fails_until_a_required_export_is_sent(project):
+    counting(project, 1)
+    seen = []
+
+    class Platform:
+        id = "slow"
+
+        def export(self, report, context):
+            seen.append("<failure" in (project.root / "j.xml").read_text())
+
+    run_eval("count", junit="j.xml", platform=Platform(), require_export=True)
+    assert seen == [True] and "<failure" not in (project.root / "j.xml").read_text()

@@ -141,6 +141,8 @@ FRAMEWORKS = {
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_frameworks_agent_is_known_by_its_instructions_and_tools(project, server, framework):
     pytest.importorskip(framework)
+    if shared := sys.modules.get("langchain_openai.chat_models._client_utils"):  # It has an earlier test's address.
+        shared._cached_sync_httpx_client.cache_clear()
 
     def write(instructions, found, more=""):
         tool = f"def find(name: str) -> int:\n    'Finds.'\n    return {found}"

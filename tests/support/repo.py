@@ -15,8 +15,6 @@ CHANCES = {chances!r}
 def answer(question, ctx):
     with open({log!r}, "a") as log:
         log.write(f"{{VERSION}} {{ctx.example_id}}\\n")
-    if os.environb.get(b"HANG") == f"{{VERSION}} {{ctx.example_id}} {{ctx.repetition}}".encode():
-        os.kill(int(os.environb[b"COMMAND"]) or os.getppid(), 9)
     luck = random.Random(f"{{os.environb.get(b'SEED')}} {{VERSION}} {{ctx.example_id}} {{ctx.repetition}}").random()
     down = ctx.example_id.encode() in os.environb.get(b"DOWN", b"").split()
     text = "right" if luck < CHANCES.get(ctx.example_id, 1) and not down else f"wrong in {{VERSION}}"
@@ -52,8 +50,7 @@ class Repo:
 
     def commit(self, version, chances=None, *, more=""):
         self.agent(version, chances, more=more)
-        commit(f"Version {version}")
-        return git("rev-parse", "HEAD")
+        return commit(f"Version {version}")
 
     def branch(self, version, chances=None, *, more=""):
         git("checkout", "-qB", "change")

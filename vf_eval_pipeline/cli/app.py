@@ -79,7 +79,7 @@ def _report(error: Exception) -> int:
     from vf_eval_pipeline.cli.output import print_json
     from vf_eval_pipeline.core.errors import EvalError, UsageError
     from vf_eval_pipeline.core.secrets import mask, remember_environment
-    from vf_eval_pipeline.core.text import printable
+    from vf_eval_pipeline.core.text import for_a_log
 
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
@@ -92,5 +92,5 @@ def _report(error: Exception) -> int:
         problem = {"code": error.code, "slug": error.code.lower().replace("_", "-"), "message": message}
         print_json({"success": False, "command": "eval", "error": problem})
     else:
-        click.echo(f"{click.style('Error:', fg='red', bold=True)} {printable(message)}", err=True)
+        click.echo(f"{click.style('Error:', fg='red', bold=True)} {for_a_log(message)}", err=True)
     return error.exit_code

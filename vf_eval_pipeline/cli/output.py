@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from vf_eval_pipeline.core.text import printable
+from vf_eval_pipeline.core.text import for_a_log
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -53,7 +53,7 @@ def console() -> "Console":
 def _text(*cells: Cell) -> "Text":
     from rich.text import Text
 
-    return Text.assemble(*(printable(c) if isinstance(c, str) else (printable(c[0]), c[1]) for c in cells))
+    return Text.assemble(*(for_a_log(c) if isinstance(c, str) else (for_a_log(c[0]), c[1]) for c in cells))
 
 
 def line(*cells: Cell) -> None:

@@ -1,5 +1,6 @@
 """Short forms of values, for messages and tables."""
 
+import os
 import re
 from datetime import UTC, datetime
 
@@ -9,6 +10,12 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2
 def printable(text: str) -> str:
     """Spells out the characters that would steer a terminal or break XML."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def for_a_log(text: str) -> str:
+    """Printable, and in GitHub Actions without what its runner would take for a command."""
+    inert = text.replace("::", ":\\:").replace("##[", "##\\[") if os.environ.get("GITHUB_ACTIONS") else text
+    return printable(inert)
 
 
 def preview(text: str, width: int = 80) -> str:

@@ -10,9 +10,9 @@ from msgspec import UNSET
 from vf_eval_pipeline.core.canonical import canonical
 from vf_eval_pipeline.core.dataset import Entry
 from vf_eval_pipeline.core.errors import DatasetError
-from vf_eval_pipeline.core.jsonio import well_formed
+from vf_eval_pipeline.core.jsonio import plain, well_formed
 from vf_eval_pipeline.core.limits import MAX_EXAMPLE_BYTES, MIB
-from vf_eval_pipeline.core.record import Example, content_hash
+from vf_eval_pipeline.core.record import Example, case_hash_of, content_hash
 from vf_eval_pipeline.core.text import preview
 from vf_eval_pipeline.datasets.mapping import Fields, Mapper, check_fields
 from vf_eval_pipeline.datasets.readers import Reader
@@ -104,6 +104,8 @@ def _entry(mapper: Mapper, row: dict[str, Any], has_ids: bool, copies: dict[str,
         name = name if copy == 1 else f"{name}-{copy}"
     text = f'{{"id":{canonical(name)},"input":{input_json}{tail}}}'
     case = content_hash(input_json, reference_json) if metadata else content
+    if not text.isascii() and well_formed(text) != text:  # Runs are paired by what is stored, and UTF-8 has no halves.
+        case = case_hash_of(Example(name, plain(value), reference if reference is UNSET else plain(reference)))
     return Entry(Example(name, value, reference, metadata), content, content_hash(input_json), case, text)
 
 

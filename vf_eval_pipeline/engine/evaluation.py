@@ -175,8 +175,10 @@ class Evaluation:
         assert stored is not None
         self.progress.stage = "Writing"
         problems = [problem for problem in stored.problems if not problem.startswith((UNSENT, "The export to "))]
+        report.verdict = structs.replace(stored, problems=problems + self._awaited_export())
+        self.artifacts = self.files.write(report)
         report.verdict = structs.replace(stored, problems=problems)
-        self.artifacts = self.files.write(report) | (self._gate.write_baseline(report) if self._gate else {})
+        self.artifacts |= self._gate.write_baseline(report) if self._gate else {}
         if self._exports.selected:  # The files come first, since an export may hang; then they gain its receipts.
             self.progress.stage = "Exporting"
             self.unsent = self._exports.send(report, self.files.report)

@@ -36,6 +36,7 @@ _LITERAL = (str, bytes, int, float, complex, type(None), Decimal, PurePath, date
 # Objects of these packages hold the state of the process, and no setting.
 _MACHINERY = {"asyncio", "concurrent", "threading", "queue", "socket", "ssl", "weakref", "os", "random", "tempfile"}
 _MACHINERY |= {"socketserver", "http", "anyio", "httpcore", "aiohttp", "opentelemetry", "_pytest", "unittest"}
+_MACHINERY |= {"httpcore2"}
 _CHANNELS = {"queue", "_queue", "asyncio", "threading", "multiprocessing"}  # What threads are fed through.
 _THREAD_STATE = (vars(threading.Thread()).keys() | {"_native_id"}) - {"_target", "_args", "_kwargs"}
 _CACHED_FUNCTION = type(cache(len))
@@ -182,7 +183,7 @@ class Reach:
                 return kind.__name__
         if kind is FunctionType:
             self._package(value.__module__)
-        held = [(name, item) for name, item in attributes(value) if not (of_library and name == "id")]  # It is random.
+        held = [(name, item) for name, item in attributes(value) if not (of_library and _is_fleeting(name, item))]
         items += [f"{name}={self._member(name, item, depth)}" for name, item in held]
         if cached := _cached_by(value):
             items.append(self._cached(cached, depth))
@@ -276,6 +277,11 @@ def attributes(value: Any) -> Iterator[tuple[str, Any]]:
     for name in sorted(held, key=str):
         if name not in ignored and name != "__module__" and type(getattr(kind, name, None)) is not cached_property:
             yield name, held[name]
+
+
+def _is_fleeting(name: str, item: Any) -> bool:
+    """In a library's object: a random id, or whether an HTTP client has been used."""
+    return name == "id" or type(item).__name__ == "ClientState"
 
 
 def _cached_by(value: Any) -> list[Any]:

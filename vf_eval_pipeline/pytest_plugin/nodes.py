@@ -10,7 +10,7 @@ import pytest
 
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError, UsageError, describe
-from vf_eval_pipeline.core.text import printable
+from vf_eval_pipeline.core.text import for_a_log, printable
 from vf_eval_pipeline.engine.request import Request
 from vf_eval_pipeline.project.discovery import LoadFailure
 from vf_eval_pipeline.pytest_plugin.results import Shown
@@ -53,12 +53,12 @@ class EvalTest(pytest.Item):
 
     def setup(self) -> None:
         if self.shown.status == "error":  # To pytest, an error is what fails before the test begins.
-            pytest.fail(printable(self.shown.reason), pytrace=False)
+            pytest.fail(for_a_log(self.shown.reason), pytrace=False)
 
     def runtest(self) -> None:
         status, reason = self.shown
         if status == "failed":
-            pytest.fail(printable(reason), pytrace=False)
+            pytest.fail(for_a_log(reason), pytrace=False)
         if status == "tolerated":
             pytest.xfail(reason)
         if status == "skipped":

@@ -12,7 +12,7 @@ import pytest
 from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError, NotFoundError, describe
 from vf_eval_pipeline.core.secrets import mask
-from vf_eval_pipeline.core.text import count, printable
+from vf_eval_pipeline.core.text import count, for_a_log
 from vf_eval_pipeline.core.threads import run_sync
 from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.project.discovery import LoadFailure
@@ -152,12 +152,12 @@ class EvalSession:
             return
         terminalreporter.section("evals")
         for entry in self._entries:
-            first, *others = (printable(mask(line)) for line in _verdict(entry))
+            first, *others = (for_a_log(mask(line)) for line in _verdict(entry))
             terminalreporter.line(first, **{"green" if entry.status == "passed" else "red": True})
             for line in others:
                 terminalreporter.line(f"  {line}")
         for note in self._notes:
-            terminalreporter.line(printable(mask(note)), yellow=True)
+            terminalreporter.line(for_a_log(mask(note)), yellow=True)
         if self._entries and self._folder:
             terminalreporter.line(f"Reports: {os.path.relpath(self._folder)}")
 
