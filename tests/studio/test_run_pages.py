@@ -93,6 +93,32 @@ def test_two_runs_that_cannot_be_judged_are_still_shown(quiz, get):
     assert banner(page).startswith("No verdict") and len(rows(page, "What changed")) == 6
 
 
+def test_two_runs_say_that_one_is_filtered_and_what_it_left_out_is_no_change(quiz, get):
+    first, part, last = quiz.run(), quiz.run([1, 5], limit=2), quiz.run()
+    for whole, side, change in ((first, "After", "q1 Worse"), (last, "Before", "q1 Better")):
+        page = get(f"/compare?run={whole.run_id}&run={part.run_id}")
+        assert [" ".join(words(row).split()[:2]) for row in rows(page, "What changed")] == [change]
+        assert f"{side} This run has 2 of 6 examples. It does not speak for the eval." in words(page)
+
+
+def test_an_accepted_run_says_so_and_keeps_its_verdict(project, quiz, get):
+    quiz.run()
+    other, worse = quiz.run([3], fail_on="regression"), quiz.run([4, 5], fail_on="regression")
+    project.cli("baseline", "quiz", "--accept", "--example", "q4", "--note", "<b>Meant</b>")
+    assert "Accepted q4 <b>Meant</b>" in words(get(f"/runs/{worse.run_id}"))
+    project.cli("baseline", "quiz", "--accept")
+    page = get(f"/runs/{worse.run_id}")
+    assert "Accepted The whole run" in words(page) and banner(page).startswith("Failed Regression")
+    assert "Accepted" not in get(f"/runs/{other.run_id}")
+
+
+def test_a_suites_page_says_why_an_eval_with_failures_passed(project, quiz):
+    quiz.write(2, "small")
+    quiz.run([0])
+    project.cli("run", "--fail-on", "regression", "--report-dir", "out", code=1)  # "small" has no history.
+    assert "Passed 5/6 83.3% No regression." in words((project.root / "out/report.html").read_text())
+
+
 def test_a_run_on_another_branch_is_not_the_evals_state(quiz, get):
     def git(*words):
         subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True)

@@ -26,11 +26,13 @@ def _side(run: Run, name: str, same_dataset: bool) -> str:
 
 def between(store: Store, old: Run, new: Run, number: int) -> Differences:
     same = old.dataset.hash == new.dataset.hash
+    added, removed = ("NULL" if old.filtered else 3), ("NULL" if new.filtered else 4)  # A filter only leaves out.
     query = f"""
         WITH pairs AS MATERIALIZED (
             SELECT a.passed AS was, b.passed AS now, a.position AS old, a.shown AS old_shown,
                    b.position AS new, b.shown AS new_shown,
-                   CASE WHEN a.id IS NULL THEN 3 WHEN b.id IS NULL THEN 4 WHEN a.content <> b.content THEN 2
+                   CASE WHEN a.id IS NULL THEN {added} WHEN b.id IS NULL THEN {removed}
+                        WHEN a.content <> b.content THEN 2
                         WHEN now * {old.repetitions} < was * {new.repetitions} THEN 0
                         WHEN now * {old.repetitions} > was * {new.repetitions} THEN 1 END AS kind
             FROM ({_side(old, "old", same)}) a FULL JOIN ({_side(new, "new", same)}) b ON a.id = b.id)

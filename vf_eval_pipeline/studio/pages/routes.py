@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from vf_eval_pipeline.core.errors import EvalError, NotFoundError, UsageError, describe
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.core.run import Run
+from vf_eval_pipeline.history.acceptances import Acceptances
 from vf_eval_pipeline.history.comparing import compare_stored
 from vf_eval_pipeline.reports.failures import passed_before
 from vf_eval_pipeline.store import Store
@@ -82,6 +83,7 @@ def one_run(
     page = records.find(store, run, search, new)
     by_example = {row["example_id"]: row for row in page.rows if row["is_new"] and not search.given}
     newly = dict(islice(by_example.items(), _NEW_SHOWN))
+    acceptances = Acceptances(workspace.project, store, run.eval_id).stored(run.variant)
     return render(
         "run",
         report=report,
@@ -94,6 +96,7 @@ def one_run(
         strips=history.strips(store, run, earlier, {row["example_id"] for row in page.rows}),
         previous=earlier[0]["run_id"] if earlier else None,
         children=children,
+        accepted=[each for each in acceptances if each.run.run_id == run.run_id],
     )
 
 
