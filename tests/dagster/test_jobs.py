@@ -87,6 +87,27 @@ def test_a_summary_never_blends_models_or_code_or_misses_an_example(project, lau
     assert len(project.table("runs")) == 1
 
 
+@pytest.mark.parametrize("change", ["model", "code", "example", "code, and only the failed"])
+def test_partitions_whose_summary_would_be_refused_are_not_paid_for(project, launch, change):
+    counting(project, 6, failing=3)
+    launch()
+    counting(project, 7 if change == "example" else 6, failing=3, delay=0.001 if "code" in change else 0)
+    chosen = {"only_failed": True} if "failed" in change else {"keys": ("e2", "e2")}
+    chosen |= {"model": "test/bad"} if change == "model" else {}
+    result = launch(**chosen)
+    assert calls(project).total() == 6 and "Nothing was called" in errors(result)
+    missing = {"example": ["e6"], "code, and only the failed": ["e0", "e1", "e3", "e4"]}
+    named = checks(result)["complete"].metadata["missing_partitions"].value
+    assert named == missing.get(change, ["e0", "e1", "e3", "e4", "e5"])
+    assert launch(**chosen, accept_code_change=True).success == ("code" in change)
+
+
+def test_a_first_run_can_be_made_in_pieces(project, launch):
+    counting(project, 4)
+    assert not launch(keys=("e0", "e1")).success and launch(keys=("e2", "e3")).success
+    assert calls(project).total() == 4
+
+
 @pytest.mark.parametrize(("rule", "keys"), [("metadata.split", ["even", "odd"]), (2, ["bucket-0", "bucket-1"])])
 def test_partitions_by_metadata_or_bucket(project, launch, instance, rule, keys):
     counting(project, 20, partitions=rule)

@@ -78,8 +78,9 @@ def test_the_launchpad_launches_as_it_opens_and_shows_the_usual_options(live):
 def test_a_partition_after_a_code_change_is_refused_in_dagsters_words(live):
     project, dagster = live
     counting(project, 6, name="edited", failing=0, delay=0.01)
+    before = calls(project)
     run = dagster.launch("eval_edited", tags={"dagster/partition": "e1"})
-    assert dagster.ended(run) == "FAILURE"
+    assert dagster.ended(run) == "FAILURE" and calls(project) == before
     [error] = dagster.errors(run)
     assert "The target has changed" in error and "the option `accept_code_change`" in error
     assert "resources.options.config" in error and "--" not in error

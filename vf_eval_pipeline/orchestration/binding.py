@@ -138,12 +138,21 @@ class Step:
         if begun and self.share:  # All shares work on the dataset as it read at the launch, whatever this machine has.
             planner.dataset, planner.part = begun.dataset, f"share-{self.share[0]}"
             planner.request = planner.request.but(accept_code_change=False)
-        evaluation = self._begun(planner, self._narrowed(planner.plan()), quiet=False)
+        plan = self._narrowed(planner.plan())
+        if self.partial and self.sums_up and not (plan.resumed or plan.adoption):
+            self._require_the_rest(plan)
+        evaluation = self._begun(planner, plan, quiet=False)
         if evaluation.run.run_id != self.run_id:
             unofficial.tag_run(
                 self.context.instance, self._first.dagster_run.run_id, {self._own_tag: evaluation.run.run_id}
             )
         return evaluation
+
+    def _require_the_rest(self, plan: Plan) -> None:
+        """Raises IncompleteRunError if the summary will lack what this launch leaves out. A first run may do that."""
+        if metadata.last_counted(self.store, self.eval_id):
+            rest = ExampleSet(not (n in plan.wanted or key in self.backfill) for n, key in enumerate(self.keys(plan)))
+            self._planner(self.derived_id("summary")).assemble(plan.run, lambda whole: whole.narrowed(rest))
 
     def to_score(self) -> Evaluation:
         """The calls of this launch; or, where it made none, the newest stored ones."""

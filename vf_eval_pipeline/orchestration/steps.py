@@ -1,7 +1,7 @@
 """What each of an eval's six assets does: take one step of the engine, and say what came of it."""
 
-from collections.abc import Generator, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
@@ -36,7 +36,15 @@ def dataset(step: Step) -> Events:
 
 def executions(step: Step) -> Events:
     """Calls the target. Each record is scored as its call finishes, so `scores` has only to show them."""
-    evaluation = step.to_execute()
+    try:
+        evaluation = step.to_execute()
+    except IncompleteRunError as refusal:
+        if not (step.partial and step.sums_up and refusal.missing):
+            raise
+        advice = "Nothing was called. Select these too, or materialize only `executions` and `scores`."
+        check, error = _refused(step, refusal, advice)
+        yield unofficial.check_event(step.spec.key("summary"), check)
+        raise error from None
     plan = evaluation.plan
     if (workers := _workers(step, plan)) > 1:
         tags = {SPREAD_TAG: str(workers), RUN_ID_TAG: plan.run.run_id, STATE_TAG: WAITING}
@@ -93,7 +101,10 @@ def summary(step: Step) -> Events:
         with evaluation.plan.rows.claim():
             report = evaluation.summarize()
     except IncompleteRunError as refusal:
-        yield from _refused(step, refusal)
+        advice = "Finished calls are saved, and materializing `summary` with what follows it makes none again."
+        check, error = _refused(step, refusal, advice)
+        yield check
+        raise error from None
     if not (report.verdict and report.verdict.decided):
         step.decide(evaluation)
     evaluation.close()
@@ -103,21 +114,18 @@ def summary(step: Step) -> Events:
     yield from metadata.checks(step.store, report, "summary")
 
 
-def _refused(step: Step, refusal: IncompleteRunError) -> Generator[dg.AssetCheckResult, None, NoReturn]:
+def _refused(step: Step, refusal: IncompleteRunError, advice: str) -> tuple[dg.AssetCheckResult, EvalError]:
     examples, missing = Examples(step.store.files, step.eval_id, step.dataset()), set(refusal.missing)
     pairs = zip(step.spec.partitioning.key_by_position(examples), examples.ids(), strict=True)
     keys = list(dict.fromkeys(key for key, name in pairs if name in missing))
-    message = (
-        f"The summary is refused. {refusal}\nMissing partitions: {some_of(keys, 300)}. Finished calls are saved, "
-        "and materializing `summary` with what follows it makes none again."
-    )
-    yield dg.AssetCheckResult(
+    message = f"The summary is refused. {refusal}\nMissing partitions: {some_of(keys, 300)}. {advice}"
+    check = dg.AssetCheckResult(
         passed=False,
         check_name="complete",
         description=markdown.text(in_dagsters_words(message), 10_000),
         metadata={"missing_examples": len(missing), "missing_partitions": dg.MetadataValue.json(keys[:1000])},
     )
-    raise EvalError(message)
+    return check, EvalError(message)
 
 
 def comparison(step: Step) -> Events:
