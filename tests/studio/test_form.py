@@ -297,3 +297,23 @@ def test_any_file_is_saved_as_it_was_and_one_edit_changes_one_value(editor, file
     editor.open(file.data())
     editor.box(key, row).fill(str(new))
     file.assert_only_changed(editor.save().encode(), value, new)
+
+
+def test_a_gate_has_a_box_for_how_far_its_mean_may_fall(editor):
+    editor.open()
+    assert not editor.box("maxDrop").is_visible(), "a soft metric has none"
+    editor.box("severity").select_option("gate")
+    editor.box("maxDrop").fill("0.1")
+    gated = editor.save()
+    assert gated == SOURCE.replace(".soft(min=0.5)", ".gate(min=0.5, max_drop=0.1)")
+
+    editor.open(gated)
+    assert editor.box("maxDrop").input_value() == "0.1"
+    editor.box("severity").select_option("soft")
+    assert editor.save() == SOURCE
+
+
+@pytest.mark.parametrize("gates", [".gate(min=0.5).gate(max_drop=0.1)", ".gate(max_drop=0.1).gate(min=0.5)"])
+def test_gates_that_add_up_are_edited_as_source(editor, gates):
+    editor.open(SOURCE.replace(".soft(min=0.5)", gates))
+    assert "The form cannot show this eval." in editor.page.inner_text("#why")

@@ -112,6 +112,8 @@ class Declarations:
             case ast.Call(ast.Attribute(ast.Call() as inner, severity), []) if severity in get_args(Severity):
                 spec = self._metric(inner)
                 bounds = {name: bound for name, bound in _keywords(node).items() if bound is not None}
+                if spec.threshold and (bounds or severity != "gate") and "max_drop" in spec.threshold | bounds:
+                    raise _Code  # Unlike bounds, it neither replaces what an earlier method set nor is replaced.
                 return replace(spec, severity=cast(Severity, severity), threshold=bounds or spec.threshold)
             case ast.Call(function):
                 family, _, name = self._ours(function).partition(".")

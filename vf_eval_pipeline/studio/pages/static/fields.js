@@ -66,7 +66,7 @@ function showOptions(place, options, values, prefix = "") {
 
 function addMetric(metric = { name: "answer.contains", severity: "gate" }, origin = null) {
   const row = addRow("metrics", origin);
-  const { min, max, ...furtherBounds } = metric.threshold ?? {};
+  const { min, max, maxDrop, ...furtherBounds } = metric.threshold ?? {};
   const configs = { [metric.name]: metric.config ?? {} }; // What was typed for each kind, should it be chosen again.
   let name, readConfig, readBounds = () => furtherBounds;
 
@@ -89,11 +89,16 @@ function addMetric(metric = { name: "answer.contains", severity: "gate" }, origi
   row.box("severity").value = metric.severity;
   fill(row.box("min"), min, "number");
   fill(row.box("max"), max, "number");
+  fill(row.box("maxDrop"), maxDrop, "number");
+  const isGate = () => row.box("severity").value === "gate";
+  const showDrop = () => (row.box("maxDrop").parentNode.hidden = row.box("maxDrop").disabled = !isGate());
+  row.box("severity").onchange = showDrop;
+  showDrop();
   showKind();
   row.read = () => ({
     name,
     severity: row.box("severity").value,
-    threshold: { min: read(row.box("min")), max: read(row.box("max")), ...readBounds() },
+    threshold: { min: read(row.box("min")), max: read(row.box("max")), maxDrop: isGate() ? read(row.box("maxDrop")) : undefined, ...readBounds() },
     config: readConfig(),
   });
   return row;
