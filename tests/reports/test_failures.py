@@ -5,7 +5,8 @@ import re
 import pytest
 
 from support.quiz import Quiz
-from vf_eval_pipeline import Store
+from vf_eval_pipeline import Store, compare_models
+from vf_eval_pipeline.reports.html import write_comparison_html
 
 KNOWN = range(176)
 
@@ -61,3 +62,12 @@ def test_a_suite_has_one_page_that_links_each_evals(project, quiz):
     assert "0 of 3 evals passed" in page and "&lt;b&gt;no such key" in page
     for text in (page, (project.root / "out/report.md").read_text()):
         assert "Regression" in text and "q5" in text
+
+
+def test_a_comparison_of_models_starts_with_what_only_the_candidate_fails(project, quiz):
+    quiz.write(400)
+    reports = [quiz.run(KNOWN, model="a/old"), quiz.run([*KNOWN, 250, 399], model="a/new")]
+    write_comparison_html(project.root / "c.html", compare_models(reports, baseline_model="a/old").to_wire(), reports)
+    shown = re.findall(r"(?:right|wrong) about \d+ on a/\w+", (project.root / "c.html").read_text())
+    pairs = [text for n in (250, 399) for text in (f"wrong about {n} on a/new", f"right about {n} on a/old")]
+    assert shown[:5] == [*pairs, "wrong about 0 on a/old"]

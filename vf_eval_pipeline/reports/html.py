@@ -41,13 +41,35 @@ def write_comparison_html(path: Path, comparison_wire: Wire, reports: Sequence[R
     """A comparison of models, with the report of each."""
     by_id = {report.run_id: report for report in reports}
     models = [(model, by_id[model["runId"]]) for model in comparison_wire["models"]]
-    failures = [_failures(report, 1 / len(models)) for _, report in models]
-    _write(path, "comparison.html", comparison=comparison_wire, models=models, failures=failures)
+    share = 1 / (2 * len(models) - 1)  # Each model's failures, and each candidate's new ones.
+    failures = [_failures(report, share) for _, report in models]
+    by_model, candidates = {model["model"]: report for model, report in models}, comparison_wire["candidates"]
+    new = [
+        _new_failures(by_model[each["model"]], by_model[each["baselineModel"]], each["newFailedExamples"], share)
+        for each in candidates
+    ]
+    _write(path, "comparison.html", comparison=comparison_wire, models=models, failures=failures, new=new)
+
+
+def _new_failures(candidate: Report, baseline: Report, ids: Sequence[str], share: float) -> list[tuple[bool, str]]:
+    """One failed record of each of the first examples, beside the baseline's output."""
+    wanted = set(ids[: _most(share)])
+    new = {record.example_id: record for record in candidate.source.records_of(wanted) if not record.passed}
+    before = {record.example_id: record for record in baseline.source.records_of(wanted) if record.passed}
+    return _shown(candidate, Failures(list(new.values()), [], before, len(ids) - len(new)), share)
+
+
+def _most(share: float) -> int:
+    return max(1, int(_FAILURES_SHOWN * share))
 
 
 def _failures(report: Report, share: float = 1) -> list[tuple[bool, str]]:
+    return _shown(report, Failures.of(report, _most(share)), share)
+
+
+def _shown(report: Report, failures: Failures, share: float) -> list[tuple[bool, str]]:
     """The first failed records, until they fill their `share` of the file: whether each is new, and its markup."""
-    failures, room = Failures.of(report, max(1, int(_FAILURES_SHOWN * share))), _FAILURE_CHARACTERS * share
+    room = _FAILURE_CHARACTERS * share
     macros: Any = _jinja().get_template("record.html").module
     repeated, shown = report.summary.records > report.summary.flakes.examples, []
     for number, record in enumerate(failures.new + failures.others):
