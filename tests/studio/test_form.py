@@ -302,6 +302,7 @@ def test_any_file_is_saved_as_it_was_and_one_edit_changes_one_value(editor, file
 def test_a_gate_has_a_box_for_how_far_its_mean_may_fall(editor):
     editor.open()
     assert not editor.box("maxDrop").is_visible(), "a soft metric has none"
+    assert not editor.box("maxDrop", 1).is_visible(), "nor has a gate on time or money"
     editor.box("severity").select_option("gate")
     editor.box("maxDrop").fill("0.1")
     gated = editor.save()
@@ -317,3 +318,21 @@ def test_a_gate_has_a_box_for_how_far_its_mean_may_fall(editor):
 def test_gates_that_add_up_are_edited_as_source(editor, gates):
     editor.open(SOURCE.replace(".soft(min=0.5)", gates))
     assert "The form cannot show this eval." in editor.page.inner_text("#why")
+
+
+def test_save_and_run_still_runs_after_a_conflict(editor):
+    editor.open()
+    editor.box("reference").fill("Lyon")
+    editor.path.write_text(SOURCE.replace("a,b", "theirs"))
+    editor.press("Save and run")
+    editor.press("Keep both changes")
+    editor.page.wait_for_url("**/runs/*")
+    editor.page.locator(".tiles").wait_for()
+
+
+def test_a_file_that_was_broken_meanwhile_is_a_conflict_too(editor):
+    editor.open()
+    editor.box("reference").fill("Lyon")
+    editor.path.write_text(SOURCE + "def (")
+    editor.press("Save")
+    assert editor.save("Keep only mine") == SOURCE.replace("Paris", "Lyon")

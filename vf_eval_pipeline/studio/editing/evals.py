@@ -152,7 +152,7 @@ def _for_writing(
     try:
         file = (found := _find(tree, name)).file
     except BrokenSource as broken:
-        if not or_broken:
+        if not or_broken and version in (None, broken.file.version):
             raise
         found, file = None, broken.file
     if version not in (None, file.version):

@@ -90,15 +90,16 @@ function addMetric(metric = { name: "answer.contains", severity: "gate" }, origi
   fill(row.box("min"), min, "number");
   fill(row.box("max"), max, "number");
   fill(row.box("maxDrop"), maxDrop, "number");
-  const isGate = () => row.box("severity").value === "gate";
-  const showDrop = () => (row.box("maxDrop").parentNode.hidden = row.box("maxDrop").disabled = !isGate());
-  row.box("severity").onchange = showDrop;
+  // Time and money have thresholds of their own, so there the box is only for a value that the file has already.
+  const canDrop = () => row.box("severity").value === "gate" && (maxDrop !== undefined || !row.box("name").value.startsWith("ops."));
+  const showDrop = () => (row.box("maxDrop").parentNode.hidden = row.box("maxDrop").disabled = !canDrop());
+  row.onchange = showDrop;
   showDrop();
   showKind();
   row.read = () => ({
     name,
     severity: row.box("severity").value,
-    threshold: { min: read(row.box("min")), max: read(row.box("max")), maxDrop: isGate() ? read(row.box("maxDrop")) : undefined, ...readBounds() },
+    threshold: { min: read(row.box("min")), max: read(row.box("max")), maxDrop: canDrop() ? read(row.box("maxDrop")) : undefined, ...readBounds() },
     config: readConfig(),
   });
   return row;

@@ -80,7 +80,7 @@ async function save() {
 }
 
 // Shows the file as it is now, and asks what to keep. Both changes can be kept if they are to different fields.
-async function showConflict() {
+async function showConflict(submitter) {
   const theirs = await fetchStored();
   const known = new Set(textOf(stored).split("\n"));
   const lines = textOf(theirs).split("\n").flatMap((line) => [known.has(line) ? line : element("mark", {}, line), "\n"]);
@@ -94,7 +94,7 @@ async function showConflict() {
       await action();
       stored = theirs;
       panel.hidden = true;
-      if (id !== "keep-theirs") setTimeout(() => form.requestSubmit());
+      if (id !== "keep-theirs") setTimeout(() => form.requestSubmit(submitter));
     });
   };
   choose("keep-both", async () => {
@@ -118,7 +118,7 @@ form.onsubmit = (event) => {
       form.inert = true; // What was typed during the request would not be in it.
       stored = await save();
     } catch (error) {
-      if (error.problem?.error === "STALE_VERSION") return showConflict();
+      if (error.problem?.error === "STALE_VERSION") return showConflict(event.submitter);
       throw error;
     } finally {
       form.inert = false;
