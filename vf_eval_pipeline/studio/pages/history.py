@@ -71,7 +71,8 @@ def _with_verdicts(store: Store, rows: list[Row]) -> list[Row]:
 def overview(store: Store, root: Path) -> dict[str, Row]:
     """For each eval, the run that speaks for it if there is one, and else its newest.
 
-    `speaks` tells which it is, and `unfinished` is the id of a later run that has no verdict.
+    `speaks` tells which it is, and `unfinished` is the id of a later run that has no verdict. If the run was not
+    compared, `regressed` is the id of the last one that was, if that was a regression.
     """
     rows = _fetch(
         store,
@@ -80,12 +81,17 @@ def overview(store: Store, root: Path) -> dict[str, Row]:
                {_COUNTS} AND variant IS NULL AND state <> 'undecided' AS speaks, count(*) OVER evals AS runs,
                (list({{pass_rate: pass_rate}} {_NEWEST}) FILTER (speaks) OVER evals)[:{_SPARK_RUNS}] AS recent,
                nullif(greatest(run_id, max(run_id) FILTER (state IN ('unfinished', 'undecided')) OVER evals), run_id)
-                   AS unfinished
+                   AS unfinished,
+               max({{run_id: run_id, name: comparison}}) FILTER (speaks AND comparison IS NOT NULL) OVER evals AS judged
         FROM {_ALL_RUNS} WINDOW evals AS (PARTITION BY eval_id)
         QUALIFY row_number() OVER (PARTITION BY eval_id ORDER BY speaks DESC, started_at DESC, run_id DESC) = 1
         """,
         elsewhere=_elsewhere(store, root),
     )
+    for row in rows:
+        last = {} if row["comparison"] else row["judged"]
+        regressed = last and store.comparisons.brief(**last).get("verdict") == "regression"
+        row["regressed"] = regressed and last["run_id"]
     return {row["eval_id"]: row for row in _with_verdicts(store, rows)}
 
 
