@@ -178,6 +178,16 @@ def test_a_run_from_the_command_line_shows_once(project, instance):
     assert not tick("outside_runs", instance, first.cursor).asset_events
 
 
+def test_an_outside_run_that_is_shown_late_does_not_replace_a_newer_verdict(project, launch, instance):
+    counting(project, 4, failing=0)
+    older = run_eval("count")
+    project.write("broken.txt", "e1")
+    launch()
+    events = [event for event in tick("outside_runs", instance).asset_events if hasattr(event, "check_name")]
+    assert events[0].metadata["run_id"].value == older.run_id
+    assert {e.check_name: e.passed for e in events} == {"complete": True, "gates": False, "no_regression": False}
+
+
 def test_what_spends_money_starts_switched_off(project):
     counting(project, 1, schedule={"cron": "0 5 * * *", "timezone": "Asia/Tokyo"})
     definitions = build_definitions()

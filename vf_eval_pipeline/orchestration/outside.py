@@ -24,12 +24,18 @@ def outside_runs(location: Location, specs: Mapping[str, EvalSpec]) -> dg.Sensor
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         feed, store = msgspec.json.decode(context.cursor or "{}", type=NewRuns), location.store
         events: list[dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation] = []
+        shown: dict[str, str] = {}
         for report, run in feed.new(store):
             spec = specs.get(slug(report.eval_id))
             if spec and spec.definition.eval_id == report.eval_id and run.launched_by != "dagster":
                 with suppress(EvalError):  # The sensor for alerts says why it cannot be compared.
                     report.comparison = location.comparison(report, run)
                 events += metadata.verdict_events(context.instance, spec, store, report)
+                shown[report.eval_id] = report.run_id
+        for eval_id, run_id in shown.items():  # Dagster shows the last event, so a run that came late must not be it.
+            last = metadata.last_counted(store, eval_id)
+            if last and last.run_id > run_id and last.run_id in feed.taken:
+                events += metadata.verdict_events(context.instance, specs[slug(eval_id)], store, last)
         reason = None if events else "No run has reached the store from outside."
         return dg.SensorResult(skip_reason=reason, asset_events=events, cursor=dumps(feed))
 
