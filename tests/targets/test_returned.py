@@ -11,7 +11,7 @@ from openai.types import chat, responses
 from pydantic import TypeAdapter
 
 from support.scoring import completion
-from vf_eval_pipeline import Result, Usage, datasets, eval_agent, eval_tool, metrics, run_eval
+from vf_eval_pipeline import Result, ToolCall, Usage, datasets, eval_agent, eval_tool, metrics, run_eval
 
 ARGUMENTS = {"id": 7}
 FUNCTION = {"name": "erase", "arguments": json.dumps(ARGUMENTS)}
@@ -406,3 +406,62 @@ def test_the_steps_of_a_langchain_executor_are_calls():
     record = record_of({"input": "Erase it.", "output": "Done.", "intermediate_steps": [(action, "Erased.")]})
     assert [(call.name, call.input, call.output) for call in record.tool_calls] == [("erase", ARGUMENTS, "Erased.")]
     assert record.text == "Done."
+
+
+@dataclass
+class Wrapped:
+    raw: object
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ("Done.", CHAT.choices[0].message.tool_calls),
+        ("Done.", CLAUDE.content[2:]),
+        ("Done.", [FUNCTION]),
+        ("Done.", [ToolCall("erase", ARGUMENTS)]),
+        ("Done.", pydantic_ai().parts),
+        ([{"name": "erase", "input": ARGUMENTS}], "Done."),
+        (CHAT, 0.3),
+        *({"response": response} for response in (CHAT, CHAT.model_dump(), CLAUDE, RESPONSE, pydantic_ai())),
+        {"output": CHAT},
+        {"text": "Done.", "debug": {"replies": [CHAT]}},
+        {"response": CHAT, "calls": CHAT.choices[0].message.tool_calls},
+        {"result": {"tool_calls": [{"name": "erase", "parameters": ARGUMENTS}]}},
+        {"steps": [*ITEMS, {"type": "telepathy"}]},
+        {"result": Result(text="Done.", tool_calls=[FUNCTION])},
+        Wrapped(CHAT),
+    ],
+)
+def test_a_call_inside_other_data_is_seen(value):
+    record = record_of(value, metrics=[metrics.agent.not_called_tool("erase")])
+    assert (record.error, record.passed) == (None, False)
+    assert [(call.name, call.input) for call in record.tool_calls] == [("erase", ARGUMENTS)]
+
+
+def test_data_around_calls_stays_the_output_and_each_call_counts():
+    record = record_of(("Done.", [FUNCTION, FUNCTION]))
+    assert (record.output, len(record.tool_calls)) == (["Done.", [FUNCTION, FUNCTION]], 2)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"answer": "No.", "history": [*HISTORY, said("assistant", "No.")]},
+        {"tools": [{"type": "function", "name": "erase", "parameters": {"type": "object"}}]},
+        {"containers": [{"name": "web", "args": ["--port"]}]},
+        {"cases": [{"name": "first", "input": {"n": 1}, "expected": 2}]},
+        {"play": [said("assistant", "Hello."), said("narrator", "Night falls.")]},
+        {"stats": {"tool_calls": [3, 4]}},
+        Result(output={"plan": [FUNCTION]}),
+    ],
+)
+def test_what_is_no_new_call_is_not_taken_for_one(value):
+    record = record_of(value, HISTORY)
+    assert (record.error, record.tool_calls) == (None, [])
+
+
+def test_data_that_contains_itself_is_an_error():
+    value = {"a": []}
+    value["a"] += [value, value]
+    assert "contains itself" in record_of(value).error

@@ -16,6 +16,7 @@ from vf_eval_pipeline.messages.stops import stop_of
 from vf_eval_pipeline.messages.transcript import which_are_new
 from vf_eval_pipeline.targets.frameworks import result_of_run
 from vf_eval_pipeline.targets.turns import turn_result
+from vf_eval_pipeline.targets.wrapped import calls_within
 
 _WHERE = "What the target returned"
 # The keys of a result in the guide's spelling, with the type of each.
@@ -41,7 +42,7 @@ def read_returned(returned: Any, sent: Any) -> Result:
     if isinstance(returned, list | tuple):
         if is_conversation(returned) or is_content(returned):
             return _of_messages(returned, sent)
-        return Result(output=returned)
+        return _with_its_calls(Result(output=returned), sent)
     if isinstance(returned, BaseException):
         return Result(error=describe(returned))
     if run := result_of_run(returned):
@@ -54,9 +55,14 @@ def read_returned(returned: Any, sent: Any) -> Result:
             return _of_state(data, sent)
     if role_of(data) == "assistant" or is_call(data):
         return _of_messages([data], None)
-    if type(returned) is dict and (result := _of_wire(returned)):
-        return result
-    return Result(output=returned)
+    result = _of_wire(returned) if type(returned) is dict else None
+    return _with_its_calls(result or Result(output=returned), sent)
+
+
+def _with_its_calls(result: Result, sent: Any) -> Result:
+    """Unless the result lists its calls, they are those inside its output, which stays whole."""
+    result.tool_calls = result.tool_calls or calls_within(result.output, lambda items: _of_messages(items, sent))
+    return result
 
 
 def as_text(value: str | bytes | bytearray) -> str:
