@@ -216,3 +216,25 @@ def test_a_32_bit_number_keeps_its_digits(dtype):
     frame = pandas.DataFrame({"input": ["a", "b"], "reference": pandas.Series([2.7, None], dtype=dtype)})
     assert read("parquet", frame.to_parquet()) == [("a", 2.7), ("b", UNSET)]
     assert [example.reference for example in datasets.dataframe(frame).examples()] == [2.7, UNSET]
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "line"),
+    [
+        ("jsonl", '{"input": "a"}\n{"input": "b", "n": 1, "n": 2}', 2),
+        ("jsonl", '{"input": {"q": [{"n": 1, "\\u006e": 1}]}}', 1),
+        ("jsonl", '{"input": "\\ud83d", "n": 1, "n": 2}', 1),
+        ("json", '[\n{"input": "a"},\n{"input": "b", "n": 1, "n": 2}\n]', 3),
+        ("json", '{"n": [{"input": "a"}],\n"n": [{"input": "b"}]}', 2),
+        ("csv", 'input,metadata\na,"{""n"": 1, ""n"": 2}"', 2),
+    ],
+)
+def test_a_key_given_twice_is_an_error(kind, content, line):
+    with pytest.raises(EvalError, match=rf'd\.{kind}:{line}: .*the key "n" is given twice.*Remove or rename'):
+        read(kind, content)
+
+
+@pytest.mark.parametrize("value", ["123456789012345678901234567890", "0.1", "1e22", "-0.0", '"\\ud83d"', "[{}, {}]"])
+def test_looking_for_repeated_keys_changes_no_value(value):
+    [(found, _)] = read("jsonl", f'{{"input": {value}}}')
+    assert repr(found) == repr(json.loads(value))

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from msgspec import UNSET
 
 from vf_eval_pipeline.core.errors import DatasetError, DefinitionError, describe, some_of, suggest
-from vf_eval_pipeline.core.jsonio import parse
+from vf_eval_pipeline.datasets.json_text import RepeatedKeyError, parse_unique
 
 Row = dict[str, Any]
 Field = str | Callable[[Row], Any]
@@ -116,7 +116,9 @@ def _from_cells(cell: Any, dotted: Row) -> Any:
         return dotted or UNSET
     if isinstance(cell, str):
         try:
-            cell = parse(cell)
+            cell = parse_unique(cell)
+        except RepeatedKeyError as error:
+            raise DatasetError(f'in the "metadata" cell, {error}') from None
         except ValueError:
             raise DatasetError(
                 'the "metadata" cell is not JSON. To keep it as text, pass metadata=["metadata"].'

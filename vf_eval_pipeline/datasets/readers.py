@@ -17,6 +17,7 @@ from typing import Any, TextIO
 from vf_eval_pipeline.core.errors import DatasetError, describe, some_of
 from vf_eval_pipeline.core.jsonio import parse, plain
 from vf_eval_pipeline.core.limits import MAX_EXAMPLE_BYTES, MAX_JSON_FILE_BYTES, MIB
+from vf_eval_pipeline.datasets.json_text import RepeatedKeyError, parse_unique
 from vf_eval_pipeline.datasets.mapping import Cells, Fields, nested
 
 Rows = Iterator[tuple[int, Any]]
@@ -134,7 +135,9 @@ class JsonLinesFile(TextReader):
                 if line.isspace():
                     continue
                 try:
-                    row = parse(line)
+                    row = parse_unique(line)
+                except RepeatedKeyError as error:
+                    raise DatasetError(f"{self.path}:{number}: {error}") from error
                 except ValueError as error:
                     whole = line.strip() in ("[", "{")
                     hint = "Read a whole-file array with datasets.json." if whole else "Write one object a line."
@@ -187,7 +190,10 @@ class JsonFile(DocumentFile):
 
     def rows(self, base: Path, fields: Fields) -> Rows:
         try:
-            document = parse(self.text(base, MAX_JSON_FILE_BYTES).rstrip() or "[]")
+            document = parse_unique(self.text(base, MAX_JSON_FILE_BYTES).rstrip() or "[]")
+        except RepeatedKeyError as error:
+            where = f"{self.path}:{error.lineno}" if error.lineno else self.path
+            raise DatasetError(f"{where}: {error}") from error
         except ValueError as error:
             where = f"{self.path}:{error.lineno}" if isinstance(error, json.JSONDecodeError) else self.path
             hint = " Read one object a line with datasets.jsonl." if "Extra data" in str(error) else ""
