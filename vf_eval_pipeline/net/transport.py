@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import import_module
+from ipaddress import ip_address, ip_network
 from ssl import SSLContext
 from types import ModuleType
 from typing import Any
@@ -70,13 +71,19 @@ def proxy_for(host: str, port: int | None) -> str | None:
     proxies = getproxies()
     if is_loopback(host) or not (proxy := proxies.get("https") or proxies.get("all")):
         return None
-    # aiohttp and httpx read no networks in NO_PROXY. requests does, but a port only after a name.
-    from requests.utils import should_bypass_proxies
-
-    address = f"{f'[{host}]' if ':' in host else host}:{port or 443}"
-    if should_bypass_proxies(f"https://{address}", None) or proxy_bypass(address):
+    port = port or 443
+    if proxy_bypass(f"{host}:{port}") or any(_covers(entry, host, port) for entry in proxies.get("no", "").split(",")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """Whether an entry of NO_PROXY is the host's address or network. urllib compares only their spellings."""
+    network = entry.strip().removesuffix(f"]:{port}").replace("[", "").removesuffix("]")
+    try:
+        return ip_address(host) in ip_network(network, strict=False)
+    except ValueError:
+        return False
 
 
 @cache
