@@ -47,7 +47,7 @@ def test_another_number_fails_though_its_last_digits_agree(answer, reference):
         *[("４２", 42), ("٤٢", 42), ("答案是-5", -5), ("A-5", 5), ("the answer—5", 5), ("- 5", 5), ("$-5", -5)],
         *[("[42]", 42), ("After 3 steps the answer is [42]", 42), ("R500", 500), ("3 cost USD500", 500)],
         *[("9.8 ± 0.1", 9.8), ("42 (see https://example.com/p/7)", 42), ("42 tonnes of CO2", 42), ("Step 3: 42", 42)],
-        *[("9 * 2 = 18", 18), ("So \\boxed{18}.\nThat took 3 steps.", 18), ("1, 2, 3", 3), (r"\$1,200.50", 1200.5)],
+        *[("9 * 2 = 18", 18), ("So \\boxed{18}.\nThat took 3 steps.", 18), (r"\$1,200.50", 1200.5)],
         *[("It is 5.\n\nAnything else?", 5), (r"90^\circ", 90), ("50%", 50), ("$15/hour", 15), ("in 2020 100", 100)],
         *[(r"\frac{1{,}000}{8}", 125), ("(42)", 42), ("42【4:0†source】", 42), ("3 / 4", 0.75), ("~5", 5)],
         ("4 and 1/2", 4.5),
@@ -118,3 +118,35 @@ def test_an_object_with_one_number_gives_it():
 )
 def test_rounding_noise_is_no_difference_and_one_of_two_numbers_is_no_answer(answer, reference, passed):
     assert scored(NUMERIC, answer, reference=reference).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("written", "number"),
+    [
+        *[("3 dozen", 36), ("2 Dozens of eggs", 24), ("1.5 dozen", 18), ("1/2 dozen", 6), ("2 quadrillion", 2e15)],
+        *[("3 and a half", 3.5), ("2 and a half million", 2.5e6), ("3 tenths", 0.3), ("5 thousandths", 0.005)],
+        *[("2 thirds", "2/3"), ("5 tenth graders", 5), ("$3 a dozen", 3), ("3 quarters", 3)],
+    ],
+)
+def test_a_word_that_changes_a_number_is_part_of_it(written, number):
+    assert scored(NUMERIC, written, reference=number).passed
+    assert scored(NUMERIC, str(number), reference=written).passed
+
+
+@pytest.mark.parametrize(
+    "reference",
+    ["3, 5", "3; 5", "3 and 5", "3 or 5.", "x = 3, y = 5", "$3, $5", "3 cm, 5 cm", "3 to 5", "So:\n#### 3, 5"],
+)
+def test_a_reference_that_lists_numbers_needs_them_all(reference):
+    answers = ["5", "3", "4, 5", "1, 3, 5", "3, 5", "Step 1.\nThe roots are 3 and 5.", r"\boxed{3, 5}", reference]
+    assert [scored(NUMERIC, text, reference=reference).passed for text in answers] == [0, 0, 0, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("reference", ["Take 2, 3\n#### 5", "She has 3, so the answer is 5.", "3 + 2 = 5, so 5"])
+def test_a_worked_reference_gives_its_last_number(reference):
+    assert scored(NUMERIC, "5", reference=reference).passed
+
+
+def test_an_answer_that_counts_gives_its_last_number():
+    assert scored(NUMERIC, "1, 2, 3", reference=3).passed
+    assert not scored(NUMERIC, "3", reference="1, 2, 3").passed

@@ -11,7 +11,10 @@ from decimal import Decimal
 from vf_eval_pipeline.metrics.wording import boxed, plain_typography
 
 _SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
-_SCALES |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8}
+_SCALES |= {"quadrillion": 15, "k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "億": 8, "亿": 8}
+# Only in the plural, which leaves out "5 tenth graders". Halves and quarters are more often counted than added up.
+_PARTS = {"third": 3, "fourth": 4, "fifth": 5, "sixth": 6, "seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10}
+_PARTS |= {"hundredth": 100, "thousandth": 1000, "millionth": 10**6}
 _MONEY = "[$€£¥₹]"
 _DIGITS = r"""(?:
     \d{1,3}+(?:(?:[ '_]\d{3}(?![\d/]))++(?:[.,]\d++)?+)  # 1 000,5
@@ -19,7 +22,8 @@ _DIGITS = r"""(?:
   | (?<![\w.])\.\d++
 )"""
 _EXPONENT = r"\^\(?[-+]?\d{1,4}(?!\.?\d)\)?"
-_SCALE = r"(?:[ ]?(?i:hundred|thousand|lakh|[mb]illion|crore|trillion|[mb]n)s?\b|k\b|[万億亿])"
+_WORDS = "|".join(["dozens?", *(f"{word}s?" for word in _SCALES if len(word) > 1), *(f"{word}s" for word in _PARTS)])
+_SCALE = rf"(?:[ ]?(?i:{_WORDS})\b|k\b|[万億亿])"
 _SIGN = r"(?:(?<![0-9A-Za-zÀ-ӿ)])-|\b(?i:negative|minus)[ ])"
 _TERM = rf"(?:{_MONEY}?{_DIGITS}(?:[eE][-+]?\d{{1,4}}\b)?+(?:[ ](?:and[ ])?\d++/\d++)?+{_SCALE}*+|√\(*+\w++|π)"
 _OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
@@ -51,7 +55,10 @@ _NUMBER = re.compile(
 )
 _POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d+)?")  # 1,234.5, and India's 1,00,000
 _COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")  # 1.234,5
-_LISTED = re.compile(r"[,;] | (?:or|and) (?!\d+/)")
+_SCALE_WORD = re.compile("|".join(sorted(["dozen", *_SCALES, *_PARTS], key=len, reverse=True)))
+_LISTED = re.compile(r",? (?:or|and|to) (?!\d+/)|,? (?:or|to) |[,;] ")
+# A number with at most a name and a unit.
+_BARE_ITEM = re.compile(rf"(?:[Bb]etween[ ]|\w[ ]?=[ ]?)?-?{_TERM}(?:/\d+)?[ ]?[^\d\s]*", re.VERBOSE)
 _ANY_DIGIT = re.compile(r"\d|[¼-¾⅐-⅞π]|\\pi")
 
 _GROUP = r"\s*+(\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
@@ -80,6 +87,18 @@ def listed_numbers(text: str) -> str | None:
     return ", ".join(map(str, listed)) if len(listed) > 1 and "(" not in text else None
 
 
+def bare_list(text: str) -> str | None:
+    """As `listed_numbers`, if the text's last line is nothing but the list."""
+    line = last_line(text).lstrip("# ")
+    items = _LISTED.split(_plain(line))
+    return listed_numbers(line) if len(items) > 1 and all(map(_BARE_ITEM.fullmatch, items)) else None
+
+
+def last_line(text: str) -> str:
+    """The last line that has a number in it."""
+    return next(filter(_ANY_DIGIT.search, reversed(text.split("\n"))), "").strip()
+
+
 def _last_number(text: str) -> Decimal | str | None:
     aside = None
     for line in reversed(text.split("\n")):
@@ -97,6 +116,8 @@ def _plain(line: str) -> str:
     """Typography, Markdown and LaTeX as one would type them on a calculator."""
     if not line.isascii():
         line = _SYMBOL.sub(_spelt_out, plain_typography(line.replace("\u2014", ";"))).translate(_SIGNS)
+    if " and a half" in line:
+        line = re.sub(r"(?<=\d) and a half\b", " 1/2", line)
     if "**" in line:
         line = re.sub(r"(?<=\d)\*\*(?=-?\d)", "^", line).replace("**", "")
     if "\\" in line or "{" in line:
@@ -137,8 +158,13 @@ def _calculated(number: re.Match[str]) -> Decimal:
     elif over:
         value = value / _decimal(over.lstrip("-")) * (-1 if over[0] == "-" else 1) + Decimal(whole or 0)
     shift = int(e or (tens or "0").strip("^()"))
-    if scale:
-        shift += sum(_SCALES[word.removesuffix("s")] for word in re.findall("[a-z]+|[万億亿]", scale.lower()))
+    for word in _SCALE_WORD.findall(scale.casefold()) if scale else ():
+        if word == "dozen":
+            value *= 12
+        elif word in _PARTS:
+            value /= _PARTS[word]
+        else:
+            shift += _SCALES[word]
     if money and letter:  # Without a currency, 5m is a length and 5K a temperature.
         shift += _SCALES[letter.lower()]
     if shift:

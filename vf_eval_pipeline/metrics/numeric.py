@@ -11,7 +11,7 @@ from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score, is_number
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.numerals import final_number, listed_numbers
+from vf_eval_pipeline.metrics.numerals import bare_list, final_number, last_line, listed_numbers
 from vf_eval_pipeline.metrics.options import given, picker, require_amounts
 from vf_eval_pipeline.metrics.values import NO_REFERENCE, from_cell, values_in
 from vf_eval_pipeline.metrics.wording import after_thinking
@@ -68,6 +68,8 @@ def numeric(
             return True
         if type(got) is str and got == listed_numbers(text_of(reference)):  # A reference needs no box around its list.
             return True
+        if str in map(type, numbers) and listed_numbers(last_line(text)) in numbers:  # Nor does an answer.
+            return True
         return Score(0.0, False, f"Expected {' or '.join(map(str, numbers)):.80}, got {got!s:.80}.")
 
     options = given(
@@ -94,4 +96,4 @@ def _without_noise(number: Decimal) -> Decimal:
 
 def _expected_number(reference: Any) -> Decimal | str | None:
     text = text_of(reference)
-    return None if _SPREADSHEET_ERROR.fullmatch(text) else final_number(text)
+    return None if _SPREADSHEET_ERROR.fullmatch(text) else bare_list(text) or final_number(text)
