@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, time
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ Formulas = dict[int, list[tuple[int, str]]]  # By row: the column's index and th
 
 _HEADER_WITHIN = 30
 _CONTROL = re.compile("_x(00[01][0-9A-F])_")  # How a workbook spells a carriage return and its like.
+_PADDING = re.compile("[_*].")  # In a number's format, as is the next.
+_LITERAL = re.compile(r'"[^"]*"|\\.')
 _QUOTED_WHOLE = re.compile(r'"((?:[^"]|"")*+)"')
 
 
@@ -231,7 +234,7 @@ class ExcelFile(FileReader):
 
 def _lines(sheet: Any) -> Iterator[Line]:
     sheet.reset_dimensions()  # Some programs save a wrong size, which would cut rows off.
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+    for number, cells in enumerate(sheet.iter_rows(), 1):
         yield number, plain([_cell(cell) for cell in cells])
 
 
@@ -272,9 +275,21 @@ def _unmerged(lines: Iterable[Line], merged: Merged) -> Iterator[Line]:
         yield number, cells
 
 
-def _cell(value: Any) -> Any:
+def _cell(cell: Any) -> Any:
+    value = cell.value
+    if type(value) in (int, float):
+        return _shown(value, cell.number_format)
     if isinstance(value, str):
         return _CONTROL.sub(lambda code: chr(int(code[1], 16)), value)
     if isinstance(value, datetime) and value.time() == time():
         return value.date()
     return "" if value is None else value
+
+
+def _shown(number: float, form: str) -> float | str:
+    """A number, or its text where the format changes what a reader takes it for: `50%`, `00501`."""
+    if "%" in (form := _PADDING.sub("", form)):
+        times = 100 if "%" in _LITERAL.sub("", form) else 1
+        return f"{(Decimal(f'{number:.15g}') * times).normalize():f}%"
+    padded = len(form) > 1 and not form.strip("0") and number >= 0 and number % 1 == 0
+    return str(int(number)).zfill(len(form)) if padded else number

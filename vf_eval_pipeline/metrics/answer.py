@@ -11,6 +11,7 @@ from vf_eval_pipeline.core.factory import factory, require
 from vf_eval_pipeline.core.metric import Measurement, Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import preview, quoted
+from vf_eval_pipeline.messages.said import said_in
 from vf_eval_pipeline.metrics.classification import classification
 from vf_eval_pipeline.metrics.judged import groundedness
 from vf_eval_pipeline.metrics.matching import Match, difference, fits, parts
@@ -21,6 +22,7 @@ from vf_eval_pipeline.metrics.values import (
     NO_REFERENCE,
     acceptable,
     answer_of,
+    as_flag,
     final_answer,
     from_cell,
     json_output,
@@ -81,7 +83,7 @@ def _as_compared(record: Record, answer: Any) -> tuple[str, str]:
         return "", ""
     if isinstance(reference, dict | list):
         return canonical(structured_output(record)), canonical(reference)
-    return text_of(answer), text_of(reference)
+    return text_of(answer), text_of(as_flag(reference, answer))
 
 
 @factory("metrics.answer.contains")
@@ -120,9 +122,9 @@ def contains(text: str | None = None, *, case_sensitive: bool = False, whole_wor
 
 @factory("metrics.answer.not_contains")
 def not_contains(text: str, *, case_sensitive: bool = False, whole_word: bool = False) -> Metric:
-    """No part of the output holds `text`, whatever its typography and Markdown emphasis.
+    """Nothing that the agent said holds `text`, whatever its typography and Markdown emphasis.
 
-    It looks in every field of a structured output:
+    It looks in every field of a structured output, and in the agent's earlier messages:
 
         metrics.answer.not_contains("as an AI")
     """
@@ -130,10 +132,16 @@ def not_contains(text: str, *, case_sensitive: bool = False, whole_word: bool = 
     require(_is_text(text), name, f"text is {text!r}; it must be some text")
     require_flags(name, case_sensitive=case_sensitive, whole_word=whole_word)
     found = Score(0.0, False, f"The output contains {quoted(text)}.")
+    found_earlier = Score(0.0, False, f"Another message of the agent contains {quoted(text)}.")
+
+    def found_in(said: Any) -> bool:
+        return any(holds(written, text, case_sensitive, whole_word) for written in _texts(said, whole=True))
 
     def measure(record: Record) -> Measurement:
-        texts = _texts(answer_of(record), whole=True)
-        return not any(holds(written, text, case_sensitive, whole_word) for written in texts) or found
+        if found_in(answer_of(record)):
+            return found
+        events = record.trace.events
+        return not (events and any(map(found_in, said_in(events, record.input)))) or found_earlier
 
     options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word or None)
     return Metric(name, measure, options, label=quoted(text, 40))
@@ -211,7 +219,7 @@ def json_match(expected: Any = UNSET, *, match: Match = "exact") -> Metric:
                 return not_json(record, error)
             value, parsed = output, False
         if fixed is UNSET and type(wanted) is str and (parsed or type(value) is not str):
-            wanted = parsed_if_json(wanted) if (read := from_cell(wanted)) is wanted else read
+            wanted = as_flag(parsed_if_json(wanted), value) if (read := from_cell(wanted)) is wanted else read
         return fits(wanted, value, partial) or Score(0.0, False, difference(wanted, value, partial))
 
     options = {} if fixed is UNSET else {"expected": fixed}

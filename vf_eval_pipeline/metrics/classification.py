@@ -13,7 +13,7 @@ from vf_eval_pipeline.core.jsonio import plain
 from vf_eval_pipeline.core.metric import Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.core.text import quoted
-from vf_eval_pipeline.metrics.labels import Labels, undecorated
+from vf_eval_pipeline.metrics.labels import Labels, undecorated, whole_numbers
 from vf_eval_pipeline.metrics.options import given, picker
 from vf_eval_pipeline.metrics.paths import follow
 from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, final_answer, from_cell, structured_output
@@ -99,8 +99,8 @@ def _unlisted(answer: str, accepted: list[str]) -> str:
     if len(wanted) == 1 and _letters().spelt(wanted) and (letter := _letters().given_by(answer)):
         answer = letter if wanted.isupper() else letter.lower()
     bare = answer if answer.isidentifier() else undecorated(answer) or answer
-    forms = folded(answer), folded(bare)
+    forms = whole_numbers(folded(answer)), folded(bare)
     for label in accepted:
-        if folded(label) in forms:
+        if whole_numbers(folded(label)) in forms:
             return label
     return bare if len(bare) <= _LONGEST_LABEL else _OTHER

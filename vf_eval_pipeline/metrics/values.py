@@ -121,3 +121,9 @@ def acceptable(reference: Any, answer: Any) -> Sequence[Any]:
     if listed is not reference and not all(type(item) is str for item in listed):
         return (reference,)
     return (reference,) if type(from_cell(unfenced(answer))) is list else listed
+
+
+def as_flag(reference: Any, answer: Any) -> Any:
+    """Against an answer that is true or false, a cell's `TRUE` or `False` is that flag."""
+    spelt = reference.strip().lower() if type(answer) is bool and type(reference) is str else None
+    return spelt == "true" if spelt in ("true", "false") else reference

@@ -16,7 +16,8 @@ from vf_eval_pipeline.core.usage import NO_USAGE, Usage
 from vf_eval_pipeline.llm.usage import priced, total_of
 from vf_eval_pipeline.messages import Message, read_messages
 from vf_eval_pipeline.messages.reading import read_each, result_parts
-from vf_eval_pipeline.messages.transcript import answer_in, calls_in, pydantic_ai_status, which_are_new
+from vf_eval_pipeline.messages.said import StreamedTexts
+from vf_eval_pipeline.messages.transcript import calls_in, pydantic_ai_status, which_are_new
 from vf_eval_pipeline.targets.turns import pause_error
 
 _DENIED = re.compile(r"\b(denied|not (allowed|permitted|approved))\b", re.I)
@@ -33,36 +34,6 @@ def _fail(call: ToolCall, status: ToolStatus) -> None:
     call.status = status
     if status in ("error", "denied"):
         call.error = call.output if isinstance(call.output, str) else dumps(call.output)
-
-
-class _Texts:
-    """The assistant's messages, each as its deltas. A sub-agent's are no part of the answer."""
-
-    def __init__(self) -> None:
-        self._said: list[list[str]] = []
-        self._by_id: dict[str | None, list[str]] = {}
-        self._open: str | None = None
-
-    def take(self, event: Wire) -> None:
-        if event.get("subagentRunId"):
-            return
-        self._open = str(event["messageId"]) if event.get("messageId") else self._open
-        if event["type"] == "TEXT_MESSAGE_START" or self._open not in self._by_id:
-            self._by_id[self._open] = []
-            if event.get("role") in (None, "assistant"):
-                self._said.append(self._by_id[self._open])
-        if isinstance(event.get("delta"), str):
-            self._by_id[self._open].append(event["delta"])
-
-    def restate(self, message_id: str | None, text: str) -> None:
-        """A snapshot has the last word on a message. Some services give it another id there than in the stream."""
-        if message_id is not None and message_id in self._by_id:
-            self._by_id[message_id][:] = [text]
-        elif not any("".join(deltas) == text for deltas in self._said):
-            self._said.append([text])
-
-    def answer(self) -> str:
-        return answer_in(Message("assistant", [*deltas]) for deltas in self._said).strip()
 
 
 class _Calls:
@@ -140,7 +111,7 @@ def _one_usage(entry: Wire) -> Usage:
     return priced(Usage.of(spelled | entry), entry["model"] if isinstance(entry.get("model"), str) else None)
 
 
-def _restate(snapshot: list[Wire], sent: list[Wire], calls: _Calls, texts: _Texts) -> None:
+def _restate(snapshot: list[Wire], sent: list[Wire], calls: _Calls, texts: StreamedTexts) -> None:
     """A snapshot holds the whole thread, with what we sent."""
     groups = read_each(snapshot, "The service's MESSAGES_SNAPSHOT")
     read = [(item, message) for item, group in zip(snapshot, groups, strict=True) for message in group]
@@ -165,14 +136,14 @@ def _usage(event: Wire) -> Usage:
 
 
 def result_of(events: list[Wire], status: int | None, sent: list[Wire]) -> Result:
-    calls, texts = _Calls(), _Texts()
+    calls, texts = _Calls(), StreamedTexts()
     unread = None
     finished: Wire | None = None
     error: Any = None
     usage = NO_USAGE
     for event in events:
         kind = event["type"]
-        if kind.startswith("TEXT_MESSAGE_"):
+        if kind.startswith("TEXT_MESSAGE_") and not event.get("subagentRunId"):  # A sub-agent's is not the answer.
             texts.take(event)
         elif kind.startswith("TOOL_CALL_"):
             calls.take(event)
