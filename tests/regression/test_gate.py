@@ -382,8 +382,7 @@ def test_an_unchanged_flaky_agent_is_quiet_under_any_baseline(project, baseline)
 
 
 def test_a_baseline_file_carries_each_examples_record(project, world):
-    for _ in range(3):
-        world.run(write_baseline="base.json")
+    world.run(), world.run(), world.run(write_baseline="base.json")
     world.break_("e1")
     assert "passed 4 of 4 before" in world.gate(baseline="base.json", store="fresh").comparison.reasons[0]
 
