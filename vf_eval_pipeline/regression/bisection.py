@@ -12,18 +12,18 @@ import numpy as np
 from vf_eval_pipeline.regression.packing import Array
 from vf_eval_pipeline.regression.significance import gaps
 
-SURE = 0.96
+SURE = 0.93
 MOST_CALLS = 1000
 MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
-_MOST_EXAMPLES = 200
+_CERTAIN, _FEW_CALLS = 0.995, 60  # While it has been cheap, the search goes on until it is this sure.
+_MOST_EXAMPLES, _MOST_FITTED = 200, 2000
 _BATCH = 8
 _FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
 
 # An example has one of these chances to pass on a good commit, and keeps one of these shares of it on a bad one.
 _CHANCES = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.94, 0.975, 0.997])
-_USUAL = np.array([0.14, *[0.06] * 11, 0.2])
 _KEPT = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.25, 0.005])
 # Each kind of drop gives every share a weight: a few examples break, some fall, or all fall alike.
 _KINDS = np.array(
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
     first_bad: int  # 0 if the good commit fails too, and one past the last if none fails.
     confidence: float
     skipped: list[int]  # Commits just before it that could not be tried. Any of them may be the first.
-    sure: bool
+    together: float  # The confidence in it or one of those.
 
 
 @dataclass
@@ -63,8 +63,9 @@ class Bisection:
 
     def __post_init__(self) -> None:
         self._blind = not self.after.any()  # Nothing says yet which examples moved.
-        self._belief: tuple[Array, Array] | None = None
+        self._belief: tuple[Array, Array, Array] | None = None
         self._chosen: Array | None = None
+        self._usual = _how_common(self.before[:, :_MOST_FITTED])
 
     def add(self, commit: int, counts: Array) -> None:
         self.probes[commit], self._belief = self.probes.get(commit, 0) + counts, None
@@ -81,7 +82,7 @@ class Bisection:
     def moved(self) -> Array:
         """The examples that were called to find the commit, the most telling first."""
         called = sum((counts[0] for counts in self.probes.values()), np.zeros(self.before.shape[1]))
-        order = np.argsort(-self._believed()[1], kind="stable")
+        order = np.argsort(-_bits(*self._believed()[1:]), kind="stable")
         moved: Array = order[called[order] > 2 * self._blind]
         return moved
 
@@ -91,11 +92,12 @@ class Bisection:
             if end not in self.probes:
                 return end, np.ones(self.before.shape[1], int)
         made = sum(counts[0].sum() for counts in self.probes.values()) - 2 * self.before.shape[1] * self._blind
-        if self.finding().sure or made >= MOST_CALLS:
+        if self.finding().together >= (_CERTAIN if made < _FEW_CALLS else SURE) or made >= MOST_CALLS:
             return None
-        chances, bits = self._believed()
-        is_bad = np.cumsum(chances)[:-1]
-        commit = min(set(range(self.commits)) - self.skipped, key=lambda n: (abs(is_bad[n] - 0.5), n))
+        chances, good, bad = self._believed()
+        best, is_bad = np.argmax(bits := _bits(good, bad)), np.cumsum(chances)[:-1].clip(0, 1)
+        tells = _bits(good[best], bad[best], is_bad)
+        commit = max(set(range(self.commits)) - self.skipped, key=lambda number: (tells[number], -number))
         bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
         calls = np.zeros(len(bits), int)
         while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < _BATCH and calls @ bits < 0.7:
@@ -106,17 +108,17 @@ class Bisection:
         chances = self._believed()[0].copy()
         if self._blind:  # Without calls from before, "all are bad" and "none is" look alike.
             if not (gaps(self.probes[0], self.probes[self.commits - 1]) < 0).any():
-                return Finding(self.commits, 1, [], True)
+                return Finding(self.commits, 1, [], 1)
             chances[0], chances[-1] = 0, chances[0] + chances[-1]
         groups: list[list[int]] = [[]]
         for commit in range(self.commits + 1):
             groups[-1].append(commit)
             groups += [[]] * (commit not in self.skipped)
         *skipped, first = best = max(groups, key=lambda group: chances[group].sum())
-        return Finding(first, float(chances[first]), skipped, bool(chances[best].sum() >= SURE))
+        return Finding(first, float(chances[first]), skipped, float(chances[best].sum()))
 
-    def _believed(self) -> tuple[Array, Array]:
-        """Each commit's chance of being the first bad one, and the bits that a call on each example would tell."""
+    def _believed(self) -> tuple[Array, Array, Array]:
+        """Each commit's chance of being the first bad one, and each example's to pass before that and after."""
         if self._belief is None:
             chosen, tried = self._examples(), sorted(self.probes)
             # The first bad commit lies in one of the gaps between those that were tried.
@@ -124,7 +126,7 @@ class Bisection:
             good, bad = self.before[:, chosen] + so_far, self.after[:, chosen] + so_far[-1] - so_far
             fits = _log_chance(good, _GOOD) + _log_chance(bad, _BAD)  # By gap, example, chance and share.
             top = fits.max(axis=(2, 3), keepdims=True)
-            fits = np.exp(fits - top) * _USUAL[:, None]
+            fits = np.exp(fits - top) * self._usual[:, None]
             by_kind = fits.sum(axis=2) @ _KINDS.T
             logs = np.log(by_kind).sum(axis=1) + top.sum(axis=(1, 2, 3))[:, None]
             weights = np.exp(logs - logs.max()) * _KIND_WEIGHTS  # By gap and kind.
@@ -135,9 +137,9 @@ class Bisection:
             chances = prior * weights.sum(axis=1)[gap]
             weights *= np.bincount(gap, prior, len(weights))[:, None] / chances.sum()
             cells = np.einsum("gecs,gek,ks->ecs", fits, weights[:, None] / by_kind, _KINDS, optimize=True)
-            bits = np.zeros(self.before.shape[1])
-            bits[chosen] = _bits((cells * _GOOD).sum(axis=(1, 2)), (cells * _BAD).sum(axis=(1, 2)))
-            self._belief = chances / chances.sum(), bits
+            passing = np.full(self.before.shape, 0.5)
+            passing[:, chosen] = (cells * _GOOD).sum(axis=(1, 2)), (cells * _BAD).sum(axis=(1, 2))
+            self._belief = chances / chances.sum(), passing[0], passing[1]
         return self._belief
 
     def _examples(self) -> Array:
@@ -150,18 +152,29 @@ class Bisection:
         return self._chosen
 
 
+def _how_common(counts: Array) -> Array:
+    """The share of the examples that has each chance. Twelve passes mean more where most examples always pass."""
+    logs = _log_chance(counts[None], _CHANCES[:, None])[0, :, :, 0]
+    fits, shares = np.exp(logs - logs.max(axis=1, keepdims=True)), np.full(len(_CHANCES), 1 / len(_CHANCES))
+    for _ in range(30):
+        weighed = fits * shares
+        shares = (weighed / weighed.sum(axis=1, keepdims=True)).sum(axis=0) + 0.5
+        shares /= shares.sum()
+    return shares
+
+
 def _log_chance(counts: Array, chances: Array) -> Array:
     calls, passes = counts[:, 0, :, None, None], counts[:, 1, :, None, None]
     logs: Array = passes * np.log(chances) + (calls - passes) * np.log1p(-chances)
     return logs
 
 
-def _bits(good: Array, bad: Array) -> Array:
-    """What one call tells of a commit that is as likely good as bad."""
+def _bits(good: Array, bad: Array, is_bad: Array | float = 0.5) -> Array:
+    """What one call tells of a commit, given its chance to pass on either kind."""
 
     def entropy(chance: Array) -> Array:
         bits: Array = -chance * np.log2(chance) - (1 - chance) * np.log2(1 - chance)
         return bits
 
-    told: Array = entropy((good + bad) / 2) - (entropy(good) + entropy(bad)) / 2
+    told: Array = entropy(good + (bad - good) * is_bad) - entropy(good) * (1 - is_bad) - entropy(bad) * is_bad
     return told.clip(0)

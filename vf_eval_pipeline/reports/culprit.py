@@ -8,7 +8,7 @@ from msgspec import field
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.record import WireStruct
 from vf_eval_pipeline.core.text import count, preview
-from vf_eval_pipeline.regression.bisection import Finding
+from vf_eval_pipeline.regression.bisection import SURE, Finding
 from vf_eval_pipeline.regression.comparison import named
 from vf_eval_pipeline.reports import facts
 
@@ -39,7 +39,7 @@ class Culprit(WireStruct):
     def found(self, finding: Finding, commits: Sequence[str], subject: Callable[[str], str]) -> "Culprit":
         first = commits[finding.first_bad] if 0 < finding.first_bad < len(commits) else None
         self.confidence, self.commits = round(finding.confidence, 4), len(commits) - 1
-        if not finding.sure:
+        if finding.together < SURE:
             self.likeliest = first
         elif first:
             self.outcome, self.commit, self.subject = "commit", first, subject(first)
