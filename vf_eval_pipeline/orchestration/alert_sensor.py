@@ -40,7 +40,7 @@ class _State(msgspec.Struct):
 def regression_alerts(location: Location, bisect: dg.JobDefinition) -> dg.SensorDefinition:
     @dg.sensor(
         name="regression_alerts",
-        jobs=[bisect],
+        job_name=bisect.name,
         minimum_interval_seconds=location.settings.sensor_interval_s,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Tells the webhook of each regression, and of a nightly run that failed or was invalid.",
