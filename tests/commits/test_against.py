@@ -20,7 +20,7 @@ def test_the_old_agent_is_called_only_where_the_new_one_fails(project):
     assert "e2 broke: passed 6 of 6 before; failed 6 of 6 now" in out and "e1 broke" not in out
     assert f"the merge base of main, commit {base[:7]}" in out and "--accept --to-file" in out
     assert "12 calls (7 of the old agent) on 2 examples, $0.12" in out
-    assert repo.calls() == {"new": 45, "old": 7}
+    assert repo.calls() == {"new": 45, "old": 7} and "p95 latency" not in out
     assert git("status", "--porcelain") == "" and len(git("worktree", "list").splitlines()) == 1
     runs = project.table("runs").sort_values("run_id")
     assert runs.counts.tolist() == [True, False, False] and runs[runs.origin == "probe"].git_sha.tolist() == [base]

@@ -108,7 +108,9 @@ class BothSides:
             errors = f"{old.stuck.sum():,} of {count(int(np.count_nonzero(old.asked)), 'example')}"
             found.reasons = [f"The old agent ended in errors on {errors}, which leaves too little to compare with."]
         if spared := int(self._spared().sum()):
-            found.notes.append(f"The old agent was not called on the {count(spared, 'example')} that passed now.")
+            found.notes.append(f"The old agent is taken to pass the {count(spared, 'example')} that passed now.")
+            found.budget_deltas = []  # These were not measured on enough of its calls.
+            found.metric_deltas = [row for row in found.metric_deltas if row.severity != "soft"]
         return found
 
     def _calls(self, tally: Tally) -> Calls:
