@@ -2,22 +2,26 @@
 
     python benchmarks/scoring.py [OTHER_CHECKOUT]
 
-Each checkout runs in a process of its own. They take turns, and the best of several rounds counts.
+Each checkout runs in a process of its own. They take turns at each pass over the records, and the best pass counts.
 """
 
 import json
+import math
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import date
+from itertools import product
+from subprocess import PIPE, Popen
 from typing import Any
 
 from harness import HERE, QUIET, print_table
 
 RECORDS = 1000
-ROUNDS = 5
+PROCESSES = 5  # For each checkout, one after another: where memory happens to lie makes a difference.
+PASSES = 20
 PROSE = "We take the 12 ferries that leave before noon and count 3 cars on each of them.\n" * 8
 
 
@@ -70,39 +74,49 @@ def workloads() -> dict[str, tuple[Any, Callable[[int, int], dict[str, Any]]]]:
     }
 
 
-def microseconds() -> dict[str, float]:
+def serve() -> None:
+    """Prints the workloads' names. Then times one pass for each name that it reads, in microseconds a record."""
     from vf_eval_pipeline import Record
 
     fixed = {"id": "a:1", "evalId": "eval:x", "exampleId": "a", "repetition": 1, "durationMs": 1, "completed": True}
-    timings = {}
-    for name, (metric, fields) in workloads().items():
+    prepared = {
         # Every tenth answer is wrong.
-        records = [Record.from_wire(fixed | fields(n, n if n % 10 else n + 1)) for n in range(RECORDS)]
-        passes = []
-        for _ in range(5):
-            started = time.process_time()
-            for record in records:
-                metric.result(metric.measure(record))
-            passes.append((time.process_time() - started) / RECORDS * 1e6)
-        timings[name] = min(passes)
-    return timings
+        name: (metric, [Record.from_wire(fixed | fields(n, n if n % 10 else n + 1)) for n in range(RECORDS)])
+        for name, (metric, fields) in workloads().items()
+    }
+    print(json.dumps(list(prepared)), flush=True)
+    for line in sys.stdin:
+        metric, records = prepared[line.strip()]
+        started = time.process_time()
+        for record in records:
+            metric.result(metric.measure(record))
+        print((time.process_time() - started) / RECORDS * 1e6, flush=True)
+
+
+def start(checkout: str) -> Any:
+    environment = {**os.environ, **QUIET, "PYTHONPATH": checkout}
+    return Popen([sys.executable, __file__, "--serve"], env=environment, stdin=PIPE, stdout=PIPE, text=True)
 
 
 def main(checkouts: list[str]) -> None:
-    rounds: dict[str, list[dict[str, float]]] = {checkout: [] for checkout in checkouts}
-    for checkout in checkouts * ROUNDS:
-        environment = {**os.environ, **QUIET, "PYTHONPATH": checkout}
-        rounds[checkout].append(
-            json.loads(subprocess.check_output([sys.executable, __file__, "--measure"], env=environment))
-        )
-    best = [{name: min(one[name] for one in timings) for name in timings[0]} for timings in rounds.values()]
-    rows = [[name, *(f"{timings[name]:.2f}" for timings in best)] for name in best[0]]
-    rows.append(["All of them", *(f"{sum(timings.values()):.2f}" for timings in best)])
-    print_table(["Metric", "This checkout, µs", "The other, µs"][: len(best) + 1], rows)
+    if hasattr(os, "sched_setaffinity"):  # Both meet the same core, and whatever else is running on it.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    best: dict[str, list[float]] = {}
+    for _ in range(PROCESSES):
+        with ExitStack() as stack:
+            workers = [stack.enter_context(start(checkout)) for checkout in checkouts]
+            names, *_ = [json.loads(worker.stdout.readline()) for worker in workers]
+            for name, (number, worker) in product(names * PASSES, enumerate(workers)):
+                print(name, file=worker.stdin, flush=True)
+                timings = best.setdefault(name, [math.inf] * len(workers))
+                timings[number] = min(timings[number], float(worker.stdout.readline()))
+    best["All of them"] = [sum(column) for column in zip(*best.values(), strict=True)]
+    rows = [[name, *(f"{timing:.2f}" for timing in timings)] for name, timings in best.items()]
+    print_table(["Metric", "This checkout, µs", "The other, µs"][: len(checkouts) + 1], rows)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--measure"]:
-        print(json.dumps(microseconds()))
+    if sys.argv[1:] == ["--serve"]:
+        serve()
     else:
         main([str(HERE.parent), *sys.argv[1:2]])
