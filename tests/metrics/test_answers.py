@@ -202,6 +202,26 @@ def test_a_schema_checks_formats(form, good):
     assert [scored(metric, {"json": value}).passed for value in (good, "next Tuesday")] == [True, False]
 
 
+def test_a_schema_that_refers_to_itself_judges_each_answer_anew():
+    metric = answer.json_schema({"properties": {"n": {"type": "integer"}, "kids": {"items": {"$ref": "#"}}}})
+    trees = [{"n": 1, "kids": [{"kids": [{"n": leaf}]}]} for leaf in (2, "two", 3)]
+    results = [scored(metric, {"json": tree}) for tree in trees]
+    assert [result.passed for result in results] == [True, False, True]
+    assert results[1].explanation.startswith("At $.kids[0].kids[0].n:")
+
+
+def test_a_reference_in_a_schema_can_depend_on_the_way_to_it():
+    def listing(name, **item):
+        return {"$id": f"urn:{name}", "$defs": {"item": {"$dynamicAnchor": "item", **item}}}
+
+    any_list = listing("list") | {"items": {"$dynamicRef": "#item"}}
+    typed = {kind: listing(kind, type=kind) | {"$ref": "urn:list"} for kind in ("string", "integer")}
+    fields = {kind: {"$ref": f"urn:{kind}"} for kind in typed}
+    metric = answer.json_schema({"$defs": {"list": any_list, **typed}, "properties": fields})
+    values = [{"string": ["a"], "integer": [item]} for item in (1, "b")]
+    assert [scored(metric, {"json": value}).passed for value in values] == [True, False]
+
+
 @pytest.mark.parametrize(
     "metric", [answer.json_match(), answer.json_schema({"required": ["a"]}), answer.classification(field="a")], ids=name
 )

@@ -82,6 +82,7 @@ class Metric:
     paid: bool = False  # Calls out: it runs concurrently, under the timeout, and its results are journaled.
     custom: bool = False  # Holds the user's code, so `name` and `options` do not describe it fully.
     preflight: Callable[[], object] | None = field(default=None, repr=False)  # Raises before any call is paid for.
+    why_not: str | None = field(default=None, repr=False)  # The explanation when `measure` returns False.
 
     @factory(".gate()")
     def gate(self, *, min: float | None = None, max: float | None = None, max_drop: float | None = None) -> Self:
@@ -150,15 +151,21 @@ class Metric:
     def _plain_pass(self) -> MetricResult:
         return self.result(Score(1.0, True))
 
+    @cached_property
+    def _plain_miss(self) -> MetricResult:
+        return self.result(Score(0.0, False, self.why_not))
+
     def result(self, measured: object) -> MetricResult:
         """Applies the verdict rule to what `measure` returned, whatever that is."""
         if measured is True:
             return self._plain_pass
+        if measured is False:
+            return self._plain_miss
         score = measured if type(measured) is Score and not self.custom and _is_plain(measured) else as_score(measured)
         value, passed, why = score.value, score.passed, score.explanation
         if value is None:
             passed = False if score.errored else None
-        elif passed is not False:
+        elif passed is None or (passed and (self.threshold or self.floor)):
             rule = self._bar if passed is None else self.threshold
             miss = (self.floor and self.floor.miss(value)) or (rule and rule.miss(value)) or None
             passed = miss is None
@@ -196,13 +203,13 @@ def is_async(function: Callable[..., Any]) -> bool:
 
 def _is_plain(score: Score) -> bool:
     """Whether `as_score` would change nothing, as is so for most results of the built-in metrics."""
-    value, passed, why, evidence = score.value, score.passed, score.explanation, score.evidence
+    value, passed = score.value, score.passed
     return (
         type(value) is float
-        and value - value == 0
-        and (passed is None or type(passed) is bool)
-        and (why is None or type(why) is str)
-        and (evidence is None or type(evidence) is dict)
+        and value - value == 0.0
+        and (passed is True or passed is False or passed is None)
+        and (score.explanation is None or type(score.explanation) is str)
+        and (score.evidence is None or type(score.evidence) is dict)
         and not (score.usage or score.skipped or score.errored)
     )
 

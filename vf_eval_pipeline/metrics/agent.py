@@ -47,8 +47,9 @@ def called_tool(tool: str, *, input: Any = UNSET, match: Match = "partial") -> M
         evidence: dict[str, Any] = {"tool": tool, "calls": len(calls)}
         if wanted is not UNSET:
             evidence |= {"expectedInput": wanted, "match": match}
-        if any(wanted is UNSET or (call.input is not UNSET and fits(wanted, call.input, partial)) for call in calls):
-            return Score(1.0, True, None, evidence)
+        for call in calls:
+            if wanted is UNSET or (call.input is not UNSET and fits(wanted, call.input, partial)):
+                return Score(1.0, True, None, evidence)
         if not calls:
             others = some_of(list(dict.fromkeys(call.name for call in record.tool_calls)), 5)
             return Score(0.0, False, f"{tool} was not called (called: {others or 'nothing'}).", evidence)

@@ -23,7 +23,6 @@ from vf_eval_pipeline.metrics.values import (
     acceptable,
     answer_of,
     as_flag,
-    final_answer,
     from_cell,
     json_output,
     not_json,
@@ -99,25 +98,25 @@ def contains(text: str | None = None, *, case_sensitive: bool = False, whole_wor
     require(text is None or _is_text(text), name, f"text is {text!r}; it must be some text")
     whole = text is None if whole_word is None else whole_word
     require_flags(name, case_sensitive=case_sensitive, whole_word=whole)
-    miss = _not_found(text, whole) if text else None
 
     def measure(record: Record) -> Measurement:
-        answer, reference = final_answer(record), record.reference
-        if text is None and reference is UNSET:
+        answer, wanted = answer_of(record, thinking=False), text or record.reference
+        if wanted is UNSET:
             return NO_REFERENCE
-        for one in (text,) if text else acceptable(reference, answer):
+        for one in (text,) if text else acceptable(wanted, answer):
             phrase = one if type(one) is str else "" if one is None else text_of(one)
             for written in _searched(answer, None if text else phrase):
                 if phrase and holds(written, phrase, case_sensitive, whole):
                     return True
-        if text is None and reference in ("", None):
-            return Score(
-                0.0, False, f"The reference is {text_of(reference) or 'empty'}, so there is nothing to look for."
-            )
-        return miss or _not_found(text_of(reference), whole)
+        if text:
+            return False
+        if wanted is None or wanted == "":
+            return Score(0.0, False, f"The reference is {text_of(wanted) or 'empty'}, so there is nothing to look for.")
+        return Score(0.0, False, _not_found(text_of(wanted), whole))
 
     options = given(text=text, case_sensitive=case_sensitive or None, whole_word=whole_word)
-    return Metric(name, measure, options, quoted(text, 40) if text else None, version="2" if whole else None)
+    label, why = (quoted(text, 40), _not_found(text, whole)) if text else (None, None)
+    return Metric(name, measure, options, label, version="2" if whole else None, why_not=why)
 
 
 @factory("metrics.answer.not_contains")
@@ -151,8 +150,8 @@ def _is_text(text: object) -> bool:
     return isinstance(text, str) and bool(folded(text))
 
 
-def _not_found(text: str, whole_word: bool) -> Score:
-    return Score(0.0, False, f"The output does not contain {quoted(text)}{' as whole words' * whole_word}.")
+def _not_found(text: str, whole_word: bool) -> str:
+    return f"The output does not contain {quoted(text)}{' as whole words' * whole_word}."
 
 
 def _searched(answer: Any, reference: str | None) -> Iterable[str]:
@@ -183,12 +182,12 @@ def regex(pattern: str, *, flags: str = "") -> Metric:
     name = "answer.regex"
     require(isinstance(flags, str) and set(flags) <= set(_FLAGS), name, f"flags is {flags!r}; use letters of 'ims'")
     search = compiled(name, pattern, sum({_FLAGS[flag] for flag in flags})).search
-    miss = Score(0.0, False, f"Nothing in the output matches /{preview(pattern)}/{flags}.")
+    label, why = f"/{preview(pattern, 40)}/{flags}", f"Nothing in the output matches /{preview(pattern)}/{flags}."
 
     def measure(record: Record) -> Measurement:
-        return search(text_of(record.output)) is not None or miss
+        return search(text_of(record.output)) is not None
 
-    return Metric(name, measure, given(pattern=pattern, flags=flags or None), f"/{preview(pattern, 40)}/{flags}")
+    return Metric(name, measure, given(pattern=pattern, flags=flags or None), label, why_not=why)
 
 
 @factory("metrics.answer.json_match")

@@ -1,7 +1,7 @@
 """An answer that is one label. The summary builds its confusion matrix from this metric's evidence."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_uppercase
 from typing import Any
 
@@ -16,11 +16,12 @@ from vf_eval_pipeline.core.text import quoted
 from vf_eval_pipeline.metrics.labels import Labels, undecorated, whole_numbers
 from vf_eval_pipeline.metrics.options import given, picker
 from vf_eval_pipeline.metrics.paths import follow
-from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, final_answer, from_cell, structured_output
+from vf_eval_pipeline.metrics.values import NO_REFERENCE, acceptable, answer_of, from_cell, structured_output
 from vf_eval_pipeline.metrics.wording import folded
 
 _OTHER, _EMPTY = "(other)", "(empty)"
 _LONGEST_LABEL = 100
+_LABELS_KEPT = 1024  # A few labels recur in every example.
 
 
 @factory("metrics.answer.classification")
@@ -45,34 +46,42 @@ def classification(
     steps = field.split(".") if field else []
     pick = None if pattern is None else picker(name, pattern)
 
+    @lru_cache(maxsize=_LABELS_KEPT)
+    def label_of(reference: str) -> str | None:
+        return known.spelt(_label(reference)) if known else _label(reference)
+
     def measure(record: Record) -> Score:
         reference = record.reference
         if steps and isinstance(whole := from_cell(reference), dict):
             reference = follow(whole, steps)
         if reference is UNSET:
             return NO_REFERENCE
-        value = _prediction(record, steps) if steps else final_answer(record)
+        value = _prediction(record, steps) if steps else answer_of(record, thinking=False)
         answer = _label(value)
         if pick and not (answer := (pick(answer) or "").strip()):
             answer = _OTHER
         accepted = []
         for one in acceptable(reference, value):
-            written = _label(one)
-            if not (label := known.spelt(written) if known else written):
-                return Score.error(f"The reference, {quoted(written)}, is not one of the labels.")
+            if not (label := label_of(one if type(one) is str else _label(one))):
+                return Score.error(f"The reference, {quoted(_label(one))}, is not one of the labels.")
             accepted.append(label)
         if answer in accepted:
             predicted = answer
         else:
             predicted = (known.given_by(answer) or _OTHER) if known else _unlisted(answer, accepted)
         if predicted in accepted:
-            return Score(1.0, True, None, {"expectedCategory": predicted, "predictedCategory": predicted})
+            return _right(predicted)
         why = f"Expected {quoted(accepted[0])}, got {quoted(answer)}."
         if pick and answer == _OTHER:
             why = f"Nothing in the output matches /{pattern}/."
         return Score(0.0, False, why, {"expectedCategory": accepted[0], "predictedCategory": predicted})
 
     return Metric(name, measure, given(labels=listed, field=field, pattern=pattern), field)
+
+
+@lru_cache(maxsize=_LABELS_KEPT)
+def _right(label: str) -> Score:
+    return Score(1.0, True, None, {"expectedCategory": label, "predictedCategory": label})
 
 
 def _prediction(record: Record, steps: list[str]) -> Any:

@@ -12,7 +12,7 @@ from vf_eval_pipeline.core.jsonio import Wire, plain
 from vf_eval_pipeline.core.metric import Measure, Metric, Score
 from vf_eval_pipeline.core.record import Record
 from vf_eval_pipeline.metrics.options import given, require_flags, tool_name
-from vf_eval_pipeline.metrics.passages import KNOWLEDGE_TOOL, NUMBERS, cited, lists_ids, retrieved
+from vf_eval_pipeline.metrics.passages import KNOWLEDGE_TOOL, NUMBERS, cited, lists_ids, normalised, retrieved
 from vf_eval_pipeline.metrics.paths import reader
 from vf_eval_pipeline.metrics.relevance import Expected, Matches, expectations
 
@@ -185,7 +185,9 @@ class _Setup:
                 # A citation seldom quotes the passage, so naming the source is enough.
                 targets = [Expected(e.label, e.sources) if e.sources and e.contents else e for e in expected]
                 evidence |= {"expected": [one.label for one in targets], **self._origin}
-            elif targets := [Expected(p.label, p.sources) for p in retrieved(record, self._tool, k)]:
+            elif targets := [
+                Expected(p.label, [*map(normalised, p.sources)]) for p in retrieved(record, self._tool, k)
+            ]:
                 evidence["retrieved"] = [one.label for one in targets]
             elif citations and faults_invention:
                 return Score(0.0, False, "The answer cites sources, but none was retrieved or expected.", evidence)

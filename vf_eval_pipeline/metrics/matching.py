@@ -1,6 +1,7 @@
 """Whether a JSON value is what was expected. `{"$anyOf": [...]}` stands for any one of several values."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, Literal
 
 from vf_eval_pipeline.core.canonical import equal
@@ -24,14 +25,17 @@ def fits(expected: Any, actual: Any, partial: bool) -> bool:
     """Under `partial`, objects may have more keys than expected. A list never has more items."""
     kind = type(expected)
     if kind is dict:
-        if listed := choices(expected):
-            return any(fits(one, actual, partial) for one in listed)
+        if ANY_OF in expected:
+            return any(fits(one, actual, partial) for one in choices(expected) or ())
         if type(actual) is not dict or not (partial or len(actual) == len(expected)):
             return False
-        return all(key in actual and fits(item, actual[key], partial) for key, item in expected.items())
+        for key, item in expected.items():  # noqa: SIM110 (a generator takes twice as long)
+            if key not in actual or not fits(item, actual[key], partial):
+                return False
+        return True
     if kind is list:
         same_length = type(actual) is list and len(actual) == len(expected)
-        return same_length and all(fits(item, got, partial) for item, got in zip(expected, actual, strict=True))
+        return same_length and all(map(fits, expected, actual, repeat(partial)))
     return expected == actual if kind is str else equal(expected, actual)
 
 

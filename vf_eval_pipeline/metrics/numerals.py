@@ -23,7 +23,7 @@ _DIGITS = r"""(?:
 )"""
 _EXPONENT = r"\^\(?[-+]?\d{1,4}(?!\.?\d)\)?"
 _WORDS = "|".join(["dozens?", *(f"{word}s?" for word in _SCALES if len(word) > 1), *(f"{word}s" for word in _PARTS)])
-_SCALE = rf"(?:[ ]?(?i:{_WORDS})\b|k\b|[万億亿])"
+_SCALE = rf"(?:[ ]?(?i:(?=[a-z])(?:{_WORDS}))\b|k\b|[万億亿])"
 _SIGN = r"(?:(?<![0-9A-Za-zÀ-ӿ)])-|\b(?i:negative|minus)[ ])"
 _TERM = rf"(?:{_MONEY}?{_DIGITS}(?:[eE][-+]?\d{{1,4}}\b)?+(?:[ ](?:and[ ])?\d++/\d++)?+{_SCALE}*+|√\(*+\w++|π)"
 _OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
@@ -31,7 +31,8 @@ _OPERATOR = r"(?:[ ]?[-+*x/^][ ]?|:|[ ]?(?=[√π])|(?<=[万億亿]))"
 # Digits that are no answer come first, so that they are passed over whole.
 _MENTION = re.compile(
     rf"""
-    (?=[^A-Za-z]|[Nn]eg|[Mm]inus)(?:(?P<aside>
+    (?=[-\d\[【^:±(+/√π$€£¥₹]|\.\d|[ ][+^]|[Nn]eg|[Mm]inus)  # All that can begin one, which spares trying the rest.
+    (?:(?P<aside>
         (?<!is[ ])(?<!=[ ])(?<![Aa]nswer:[ ])\[\^?\d{{1,3}}(?:[,-][ ]?\d{{1,3}})*+\] | 【[^【】]*+】  # A citation.
       | (?<=[A-Za-z])(?<!USD|EUR|GBP|INR)(?<!Rs)(?:\d++|{_EXPONENT})                    # CO2, m/s^2
       | ://\S++ | ±[ ]?{_DIGITS} | (?<=\d[ ]out[ ]of[ ]){_DIGITS}
@@ -59,7 +60,7 @@ _SCALE_WORD = re.compile("|".join(sorted(["dozen", *_SCALES, *_PARTS], key=len, 
 _LISTED = re.compile(r",? (?:or|and|to) (?!\d+/)|,? (?:or|to) |[,;] ")
 # A number with at most a name and a unit.
 _BARE_ITEM = re.compile(rf"(?:[Bb]etween[ ]|\w[ ]?=[ ]?)?-?{_TERM}(?:/\d+)?[ ]?[^\d\s]*", re.VERBOSE)
-_ANY_DIGIT = re.compile(r"\d|[¼-¾⅐-⅞π]|\\pi")
+_ANY_DIGIT = re.compile(r"[\d¼-¾⅐-⅞π\\](?:(?<!\\)|pi)")
 
 _GROUP = r"\s*+(\{(?:[^{}]|\{[^{}]*+\})*+\}|\w)"
 _FRACTION = re.compile(rf"(?:(\d)\s?)?\\[dtc]?frac{_GROUP}{_GROUP}")
@@ -89,6 +90,8 @@ def listed_numbers(text: str) -> str | None:
 
 def bare_list(text: str) -> str | None:
     """As `listed_numbers`, if the text's last line is nothing but the list."""
+    if " " not in text:
+        return None
     line = last_line(text).lstrip("# ")
     items = _LISTED.split(_plain(line))
     return listed_numbers(line) if len(items) > 1 and all(map(_BARE_ITEM.fullmatch, items)) else None
@@ -101,10 +104,10 @@ def last_line(text: str) -> str:
 
 def _last_number(text: str) -> Decimal | str | None:
     aside = None
-    for line in reversed(text.split("\n")):
+    for line in text.split("\n")[::-1]:
         if not _ANY_DIGIT.search(line):
             continue
-        for passed_over, figure in reversed(_MENTION.findall(_plain(line))):
+        for passed_over, figure in _MENTION.findall(_plain(line))[::-1]:
             if figure:
                 return _value(figure)
             aside = aside or passed_over

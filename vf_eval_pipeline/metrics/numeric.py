@@ -2,6 +2,7 @@
 
 import re
 from decimal import Context, Decimal
+from itertools import repeat
 from typing import Any
 
 from msgspec import UNSET
@@ -52,19 +53,23 @@ def numeric(
             if (number := _expected_number(one)) is None:
                 return Score.error(f"The reference, {quoted(text_of(one))}, is not a number. Correct the example.")
             numbers.append(number)
-        answer = after_thinking(record.text)
+        answer = after_thinking(text_of(record.output))
         text = pick(answer) if pick else answer
         if text is None:
             return Score(0.0, False, f"Nothing in the output matches /{pattern}/.")
-        found = _numbers_given(text)
-        if len(found) > 1:
+        # A text gives one number at most. An object's fields have no order, so each gives its own.
+        if (fields := values_in(text)) is None:
+            got = final_number(text)
+        elif len(found := {*map(final_number, map(text_of, fields))} - {None}) > 1:
             return Score.error(
                 f"The output is an object with several numbers: {quoted(text)}. "
                 """Pick the answer out, as in pattern='"total":([^,]*)'."""
             )
-        if (got := next(iter(found), None)) is None:
+        else:
+            got = next(iter(found), None)
+        if got is None:
             return Score(0.0, False, f"There is no number in {quoted(text)}.")
-        if got in numbers or any(close(got, number) for number in numbers):
+        if got in numbers or any(map(close, repeat(got), numbers)):
             return True
         if type(got) is str and got == listed_numbers(text_of(reference)):  # A reference needs no box around its list.
             return True
@@ -78,22 +83,17 @@ def numeric(
     return Metric(name, measure, options, version="2")
 
 
-def _numbers_given(text: str) -> set[Decimal | str]:
-    """A text gives one number at most. An object's fields have no order, so each gives its own."""
-    values = values_in(text)
-    texts = (text,) if values is None else map(text_of, values)
-    return {number for one in texts if (number := final_number(one)) is not None}
-
-
 def _without_noise(number: Decimal) -> Decimal:
     """0.3 for 0.30000000000000004. A number that is merely long, as 1234567890123456.7 is, stays as it is."""
-    _, digits, exponent = number.as_tuple()
-    if len(digits) not in (16, 17) or int(exponent) >= 0:
+    if (short := _SURE_DIGITS.normalize(number)) == number:
         return number
-    short = _SURE_DIGITS.normalize(number)
-    return short if len(short.as_tuple().digits) <= 12 else number
+    _, digits, exponent = number.as_tuple()
+    noisy = len(digits) in (16, 17) and int(exponent) < 0 and len(short.as_tuple().digits) <= 12
+    return short if noisy else number
 
 
 def _expected_number(reference: Any) -> Decimal | str | None:
     text = text_of(reference)
-    return None if _SPREADSHEET_ERROR.fullmatch(text) else bare_list(text) or final_number(text)
+    if ("#" in text or ":" in text) and _SPREADSHEET_ERROR.fullmatch(text):
+        return None
+    return bare_list(text) or final_number(text)

@@ -29,7 +29,7 @@ class Passage(msgspec.Struct, gc=False):
     """A retrieved item or a citation."""
 
     label: str
-    sources: list[str]  # Normalised.
+    sources: list[str]  # As they are written.
     item: Any
     content_keys: tuple[str, ...]
 
@@ -53,7 +53,11 @@ def label_of(text: str) -> str:
 
 
 def texts(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
-    return [text for key in keys if key in item and type(text := item[key]) is str and text.strip()]
+    found = []
+    for key in keys:
+        if key in item and type(text := item[key]) is str and text.strip():
+            found.append(text)  # noqa: PERF401 (a comprehension is slower on so few)
+    return found
 
 
 def names(item: dict[str, Any], keys: tuple[str, ...]) -> list[str]:
@@ -132,7 +136,7 @@ def _passages(items: list[Any], content_keys: tuple[str, ...]) -> Iterator[Passa
             found = number_names(item)
         else:
             continue
-        yield Passage(label_of(found[0]), [*map(normalised, found)], item, content_keys)
+        yield Passage(label_of(found[0]), found, item, content_keys)
 
 
 def _described_sources(item: dict[str, Any]) -> list[str]:

@@ -79,7 +79,7 @@ class Matches:
         by_source = self._by_source
         for position, passage in enumerate(passages):
             for source in passage.sources:
-                by_source.setdefault(source, []).append(position)
+                by_source.setdefault(normalised(source), []).append(position)
         self.met: list[bool] = []
         self.relevant: set[int] = set()
         named: set[str] = set()

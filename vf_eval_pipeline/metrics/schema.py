@@ -94,7 +94,24 @@ def _validator(document: dict[str, Any], *, formats: bool) -> Any:
                 ) from error
     checker = FormatChecker(_FORMATS)
     checker.checks("date-time", ValueError)(_is_date_time)
+    # Under these two keywords, what a part means can depend on the way to it.
+    if not any(type(part) is dict and ("$id" in part or "$schema" in part) for part in parts(document)):
+        dialect = _keeping_parts(validators.extend(dialect))  # type: ignore[no-untyped-call]
     return dialect(document, registry=registry, format_checker=checker if formats else None)
+
+
+def _keeping_parts(dialect: Any) -> Any:
+    """Builds the validator for each part of the schema once, where jsonschema builds it again for every value."""
+    build = dialect.evolve
+    built: dict[int, Any] = {}
+
+    def evolve(validator: Any, *, schema: Any, **changes: Any) -> Any:
+        if id(schema) not in built:
+            built[id(schema)] = build(validator, schema=schema, **changes)
+        return built[id(schema)]
+
+    dialect.evolve = evolve
+    return dialect
 
 
 def _is_date_time(value: object) -> bool:

@@ -1,6 +1,6 @@
 """Comparing the calls that an agent made with the calls expected."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -29,7 +29,7 @@ _STEP_KEYS = frozenset(("name", "tool", "type", *_INPUT_KEYS, *ToolCall.__struct
 class _Step(msgspec.Struct, gc=False):
     name: str
     input: Any
-    facts: list[Hashable] = msgspec.field(default_factory=list)
+    facts: Sequence[Hashable]
     choosy: bool = False  # Its input has a `$anyOf`, which facts cannot express.
     others: "Sequence[_Step]" = ()  # Steps that will do in its place.
 
@@ -137,7 +137,7 @@ def _step(item: Any, match: Match) -> _Step:
             break
     if "arguments" in fields and isinstance(wanted, str):
         wanted = parsed_if_json(wanted)
-    step = _Step(name.strip(), wanted)
+    step = _Step(name.strip(), wanted, ())
     step.facts = _facts(step.name, wanted, match, step)
     return step
 
@@ -148,9 +148,9 @@ def _facts(name: str, value: Any, match: Match, step: _Step | None = None) -> li
     if value is UNSET or match == "name":
         return facts
     exact = match == "exact"
-    pending: list[tuple[tuple[Any, ...], Any]] = [((), [value])]
-    for path, whole in pending:
-        for key, item in whole.items() if type(whole) is dict else enumerate(whole):
+    pending: list[tuple[tuple[Any, ...], Iterable[tuple[Any, Any]]]] = [((), ((0, value),))]
+    for path, members in pending:
+        for key, item in members:
             kind = type(item)
             if kind is not dict and kind is not list:
                 facts.append((path, key, item, kind is bool))  # Python takes True for 1.
@@ -158,7 +158,7 @@ def _facts(name: str, value: Any, match: Match, step: _Step | None = None) -> li
                 step.choosy = True
             else:
                 facts.append((path, key, kind, len(item) if exact or kind is list else None))
-                pending.append(((*path, key), item))
+                pending.append(((path, key), item.items() if kind is dict else enumerate(item)))
     return facts
 
 
@@ -172,19 +172,20 @@ def _fitting(steps: list[_Step], calls: list[ToolCall], match: Match) -> list[in
         for fact in _facts(call.name, call.input if call.name in detailed else UNSET, match):
             if (mask := having.get(fact)) is not None:
                 having[fact] = mask | bit
+    return [_mask_of(step, having, calls, match) for step in steps]
 
-    def mask_of(step: _Step) -> int:
-        mask = -1
-        for fact in step.facts:
-            mask &= having[fact]
-        if step.choosy:
-            left = ((n, call.input) for n, call in enumerate(calls) if mask >> n & 1 and call.input is not UNSET)
-            mask = sum(1 << n for n, actual in left if fits(step.input, actual, match == "partial"))
-        for other in step.others:
-            mask |= mask_of(other)
-        return mask
 
-    return [*map(mask_of, steps)]
+def _mask_of(step: _Step, having: dict[Hashable, int], calls: list[ToolCall], match: Match) -> int:
+    mask = -1
+    for fact in step.facts:
+        mask &= having[fact]
+    if step.choosy:
+        for n, call in enumerate(calls):
+            if mask >> n & 1 and (call.input is UNSET or not fits(step.input, call.input, match == "partial")):
+                mask ^= 1 << n
+    for other in step.others:
+        mask |= _mask_of(other, having, calls, match)
+    return mask
 
 
 def _listed(calls: Sequence[_Step | ToolCall]) -> str:

@@ -21,18 +21,16 @@ _FENCE = re.compile(r"(`{3,}+|~{3,}+)(?:[\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
 _PYTHON_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s++(?=['"]))?""")
 
 
-def answer_of(record: Record) -> Any:
-    """What the target returned: its text or its value. An object with "text" among other keys stays whole."""
-    output = record.output
+def answer_of(record: Record, thinking: bool = True) -> Any:
+    """What the target returned: its text or its value. An object with "text" among other keys stays whole.
+
+    `thinking` keeps what a model thought before its text.
+    """
+    answer = record.output
     # AG-UI adds its own facts beside the answer.
-    if type(output) is not dict or record.execution_input is not UNSET or len(output) - ("agUi" in output) != 1:
-        return output
-    return text if type(text := output.get("text")) is str else output.get("json", output)
-
-
-def final_answer(record: Record) -> Any:
-    """As `answer_of`, without the thinking that a model wrote before its text."""
-    return after_thinking(answer) if type(answer := answer_of(record)) is str else answer
+    if type(answer) is dict and record.execution_input is UNSET and len(answer) == (2 if "agUi" in answer else 1):
+        answer = text if type(text := answer.get("text")) is str else answer.get("json", answer)
+    return answer if thinking or type(answer) is not str or "<" not in answer else after_thinking(answer)
 
 
 def values_in(text: str) -> list[Any] | None:
@@ -81,7 +79,7 @@ def structured_output(record: Record) -> Any:
 def unfenced(text: str) -> str:
     """What is inside, if the text is one fenced code block."""
     block = text.strip()
-    if (opening := _FENCE.match(block)) and block.endswith(opening[1]):
+    if block[:1] in "`~" and (opening := _FENCE.match(block)) and block.endswith(opening[1]):
         return block[opening.end() : -len(opening[1])]
     return text
 
@@ -99,7 +97,7 @@ def parsed_if_json(text: str) -> Any:
 
 def from_cell(value: Any) -> Any:
     """A table's cells are text. This reads one that spells a list or an object, as JSON or as pandas writes them."""
-    if type(value) is not str or not (text := value.strip()).startswith(("[", "{")):
+    if type(value) is not str or (text := value.strip())[:1] not in {"[", "{"}:
         return value
     if (read := parsed_if_json(text)) is not text:
         return read
@@ -114,7 +112,9 @@ def from_cell(value: Any) -> Any:
 
 def acceptable(reference: Any, answer: Any) -> Sequence[Any]:
     """The right answers. For an answer that is text, and not itself a list, a list holds several."""
-    listed = from_cell(reference) if type(reference) is str and "[" in reference else reference
+    if type(reference) is str and "[" not in reference:
+        return (reference,)
+    listed = from_cell(reference)
     if type(listed) is not list or not listed or type(answer) is not str:
         return (reference,)
     # In a cell, "[1, 2]" is more likely the answer than a choice of two.

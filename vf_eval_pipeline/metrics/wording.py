@@ -1,6 +1,5 @@
 """Finding words in an answer, whatever its typography and Markdown."""
 
-import operator
 import re
 import unicodedata
 
@@ -33,7 +32,7 @@ _BRACE = re.compile("[{}]")
 
 def after_thinking(text: str) -> str:
     """What follows the thinking that opens a reply. Some chat templates write the opening tag themselves."""
-    return text[found.end() :].lstrip() if "think" in text and (found := _THINKING(text)) else text
+    return text[found.end() :].lstrip() if "<" in text and "think" in text and (found := _THINKING(text)) else text
 
 
 def plain_typography(text: str) -> str:
@@ -50,36 +49,43 @@ def folded(text: str, case_sensitive: bool = False) -> str:
 
 def without_emphasis(text: str) -> str:
     """Drops Markdown's marks from around words, and keeps those of `2*3` and `snake_case`."""
-    return _EMPHASIS.sub("", text) if "*" in text or "_" in text or "`" in text else text
+    return _EMPHASIS.sub("", text) if _has_marks(text) else text
+
+
+def _has_marks(text: str) -> bool:
+    return "*" in text or "_" in text or "`" in text
 
 
 def holds(text: str, phrase: str, case_sensitive: bool, whole_word: bool) -> bool:
     """Whether the phrase is in the text: as it is written, once both are `folded`, or as it reads once rendered."""
-    occurs = _stands_alone if whole_word else operator.contains
-    if whole_word and phrase in ("A", "a"):  # The letter is meant, as in multiple choice.
+    if whole_word and phrase in {"A", "a"}:  # The letter is meant, as in multiple choice.
         text = _ARTICLE.sub("", text)
     # Outside ASCII, what follows the phrase may be its accent, or a minus in another form may lead it.
-    if text.isascii() and occurs(text, phrase):
+    if text.isascii() and _occurs(text, phrase, whole_word):
         return True
     text, phrase = folded(text, case_sensitive), folded(phrase, case_sensitive)
-    if not phrase or ((first := _FIRST_WORD.match(phrase)) and first[0] not in text):
+    if not phrase:
         return False
-    if occurs(text, phrase):
+    if _occurs(text, phrase, whole_word):
         return True
+    if not (" " in phrase or _has_marks(text)) or ((first := _FIRST_WORD.match(phrase)) and first[0] not in text):
+        return False
     rendered = without_emphasis(text)
-    return occurs(rendered, phrase) or (" " in phrase and occurs(" ".join(rendered.split()), phrase))
+    if _occurs(rendered, phrase, whole_word):
+        return True
+    return " " in phrase and _occurs(" ".join(rendered.split()), phrase, whole_word)
 
 
-def _stands_alone(text: str, phrase: str) -> bool:
-    """Whether the phrase occurs other than as part of a longer word or number."""
-    start = text.find(phrase)
-    while start >= 0:
+def _occurs(text: str, phrase: str, whole_word: bool) -> bool:
+    """`whole_word` passes over a part of a longer word or number. It looks from the end, where answers tend to be."""
+    start = text.rfind(phrase)
+    while whole_word and start >= 0:
         end = start + len(phrase)
         opens = not start or text[start - 1] == " " or not _began(text, start)
-        if opens and (text[end : end + 2] in ("", ".", ". ") or not _goes_on(text, end)):
+        if opens and (text[end : end + 2] in {"", ".", ". "} or not _goes_on(text, end)):
             return True
-        start = text.find(phrase, start + 1)
-    return False
+        start = text.rfind(phrase, 0, end - 1)
+    return start >= 0
 
 
 def _began(text: str, start: int) -> bool:
@@ -108,9 +114,10 @@ def _in_word(character: str) -> bool:
 
 def boxed(text: str) -> str | None:
     r"""What the last `\boxed{}` holds, which is how models mark a final answer."""
-    _, found, rest = text.rpartition("\\boxed{")
-    depth = 1
-    for brace in _BRACE.finditer(rest) if found else ():
+    if "\\boxed{" not in text:
+        return None
+    rest, depth = text.rpartition("\\boxed{")[2], 1
+    for brace in _BRACE.finditer(rest):
         depth += 1 if brace[0] == "{" else -1
         if not depth:
             return rest[: brace.start()]
