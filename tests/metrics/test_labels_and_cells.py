@@ -72,3 +72,14 @@ def test_a_workbook_s_cell_keeps_its_percent_sign_and_leading_zeros(value, form,
     book.save("d.xlsx")
     [example] = datasets.xlsx("d.xlsx").examples()
     assert example.reference == read
+
+
+@pytest.mark.parametrize("metric", [answer.exact_match(), answer.contains(), answer.numeric(), answer.classification()])
+def test_a_cell_that_shows_a_percentage_is_met_by_what_it_shows(metric):
+    book = Workbook()
+    book.active.append(["input", "reference"])
+    book.active.append(["How much?", 0.5])
+    book.active["B2"].number_format = "0%"
+    book.save("d.xlsx")
+    [example] = datasets.xlsx("d.xlsx").examples()
+    assert [scored(metric, text, reference=example.reference).passed for text in ("50%", "5%", "0.5")] == [1, 0, 0]
