@@ -105,6 +105,8 @@ def test_a_suite_shares_one_checkout_and_a_new_eval_is_judged_by_its_gates(proje
     repo.scored_by("metrics.answer.exact_match()", "young"), repo.branch("new", {"e1": 0})
     problems = project.json("run", "--against", "main", code=1)["problems"]
     assert problems == ["eval:young: 1 of 10 records failed."] and repo.calls() == {"new": 30, "old": 2}
+    out = project.cli("run", "young", "--against", "main", "--report-dir", "../out", code=1)
+    assert all("has no such eval" in text for text in (out, (project.root / "../out/summary.md").read_text()))
 
 
 @pytest.mark.parametrize("rule", ["strict", "paired"])
@@ -147,7 +149,7 @@ def test_a_base_whose_calls_all_fail_excuses_nothing(project):
     repo.commit("old", more="def answer(question):\n    raise OSError('No index.')"), repo.branch("new", {"e2": 0})
     report = run_eval("quiz", against="main")
     assert not report.passed and report.comparison.verdict == "invalid"
-    assert "The old agent ended in errors on 10 of 10" in report.problems[0]
+    assert "The old agent ended in errors on 10 of 10" in report.problems[0] and not report.comparison.fixed_examples
 
 
 def test_a_shallow_clone_and_a_wrong_name_are_told_before_any_call(project, tmp_path):
@@ -155,7 +157,7 @@ def test_a_shallow_clone_and_a_wrong_name_are_told_before_any_call(project, tmp_
     repo.commit("old"), repo.branch("new"), git("checkout", "-q", "main"), repo.commit("tip")
     git("clone", "-q", "--depth", "1", "--no-single-branch", "-b", "change", project.root.as_uri(), str(tmp_path / "c"))
     assert "fetch-depth: 0" in project.cli("run", "--project", tmp_path / "c", "--against", "origin/main", code=1)
-    assert 'no commit "--help"' in project.cli("run", "quiz", "--against=--help", code=1)
+    assert 'no commit "--help"' in project.cli("run", "quiz", "--against=--help", code=2)
     assert not repo.calls()
 
 

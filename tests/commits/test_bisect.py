@@ -68,18 +68,31 @@ def test_without_a_stored_verdict_it_finds_what_moved(project):
     repo.commit("v0", {"e5": 0})
     shas = history(repo, 4, 3, good={"e5": 0})
     assert "--good REV" in project.cli("bisect", "quiz", code=1)
-    assert "not an ancestor" in project.cli("bisect", "quiz", "--good", "HEAD", "--bad", "HEAD~1", code=1)
+    assert "not an ancestor" in project.cli("bisect", "quiz", "--good", "HEAD", "--bad", "HEAD~1", code=2)
     assert project.json("bisect", "quiz", "--good", "HEAD~4")["commit"] == shas[3]
     same = project.json("bisect", "quiz", "--good", "HEAD~1")
     assert (same["outcome"], same["calls"]) == ("not-reproduced", 20)
 
 
 def test_it_keeps_to_its_budget_and_goes_on_where_it_stopped(project):
-    repo, shas = regressed(project)
-    assert "same command goes on" in project.cli("bisect", "quiz", "--max-cost", 0.02, "--concurrency", 1, code=1)
+    repo, shas = regressed(project, bad={"e2": 0, "e3": 0, "e4": 0})
+    assert "same command goes on" in project.cli("bisect", "quiz", "--max-cost", 0.02, code=1)
     assert repo.calls().total() == 2
     found = project.json("bisect", "quiz")
     assert found["commit"] == shas[3] and found["calls"] == repo.calls().total() + 2
+
+
+def test_an_example_that_another_commit_broke_is_told_apart(project):
+    repo = Repo(project)
+    repo.commit("v0"), run_eval("quiz")
+    first = history(repo, 3, 2, bad={"e1": 0})[2]
+    second = history(repo, 3, 2, {"e1": 0}, {"e1": 0, "e2": 0, "e3": 0})[2]
+    run_eval("quiz", fail_on="regression")
+    found = project.json("bisect", "quiz")
+    assert (found["commit"], found["unexplained"]) in [(first, ["e2", "e3"]), (second, ["e1"])]
+    assert project.json("bisect", "quiz", "--example", found["unexplained"][0])["commit"] in {first, second} - {
+        found["commit"]
+    }
 
 
 def test_a_lower_score_is_followed_too(project):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support import wait_for
 from support.agent import commit, git
 from support.repo import Repo
 
@@ -40,23 +41,29 @@ def test_a_monorepo_whose_library_is_on_the_search_path(project, monkeypatch):
     assert_caught(project, repo, "--project", "services/help")
 
 
-@pytest.mark.parametrize("how", ["hook", "copy", "unknown hook"])
+@pytest.mark.parametrize("how", ["hook", "copy", "moved copy", "stale copy", "unknown hook"])
 def test_an_installed_package(project, tmp_path, monkeypatch, how):
     project.write("libs/shop/shop/__init__.py", ""), project.write("libs/shop/pyproject.toml", "")
     repo = two_versions(project, file="libs/shop/shop/bot.py", module="shop.bot")
     site, package = tmp_path / "site-packages", project.root / "libs/shop/shop"
+    if how == "moved copy":
+        git("mv", "libs", "packages")
+        package = project.root / "packages/shop/shop"
     (about := site / "shop-1.dist-info").mkdir(parents=True)
     (about / "METADATA").write_text("Name: shop\nVersion: 1\n")
     if how != "unknown hook":
         (about / "direct_url.json").write_text(json.dumps({"url": package.parent.as_uri()}))
-    if how == "copy":
+    if "copy" in how:
         shutil.copytree(package, site / "shop")
         (about / "RECORD").write_text("shop/__init__.py,,\nshop/bot.py,,\n")
     else:
         (about / "top_level.txt").write_text("shop\n")
         (site / "sitecustomize.py").write_text(HOOK.format(file=str(package / "__init__.py")))
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
-    if how == "unknown hook":
+    if how == "stale copy":
+        repo.commit("newer")
+        assert "would not be tested" in project.cli(*GATE, code=1) and not repo.calls()
+    elif how == "unknown hook":
         assert "bot.py from today's checkout" in project.cli(*GATE, code=1) and not repo.calls()
     else:
         assert_caught(project, repo)
@@ -85,12 +92,54 @@ def test_a_variable_that_todays_code_sets_does_not_reach_the_old(project):
     assert_caught(project, repo)
 
 
-def test_an_ignored_file_that_the_agent_reads_is_there_for_both(project):
+WITH_AN_INDEX = """
+plain = answer
+def answer(text, ctx):
+    return plain(text, ctx) if os.path.exists("index/{}.txt") else "No idea."
+"""
+WITH_A_CACHE = """
+import json, pathlib
+plain = answer
+def answer(text, ctx):
+    if not (file := pathlib.Path("cache", f"{text} {ctx.repetition}")).exists():
+        said = json.dumps(plain(text, ctx))
+        file.parent.mkdir(exist_ok=True), file.write_text(said)
+    return json.loads(file.read_text())
+"""
+
+
+def test_an_ignored_file_that_the_old_agent_lacks_is_refused_until_it_is_listed(project):
     repo = Repo(project)
-    project.write(".gitignore", "__pycache__/\n.veryfront/\nindex/\n"), project.write("index/words.txt", "a b")
-    more = "plain = answer\ndef answer(text, ctx):\n    open('index/words.txt').read()\n    return plain(text, ctx)"
-    repo.commit("old", more=more), repo.branch("new", {"e2": 0}, more=more)
+    project.write(".gitignore", "__pycache__/\n.veryfront/\nindex/\n")
+    project.write("index/1.txt", ""), project.write("index/2.txt", "")
+    repo.commit("old", more=WITH_AN_INDEX.format(1)), repo.branch("new", {"e2": 0}, more=WITH_AN_INDEX.format(2))
+    assert "looked for index/1.txt, which git ignores" in project.cli(*GATE, code=1)
+    project.write("pyproject.toml", '[tool.vf-eval]\ncode = ["index/*"]'), repo.calls()
+    assert "start a new run" in project.cli("run", "quiz", "--resume", code=1)
     assert_caught(project, repo)
+
+
+def test_the_old_agent_does_not_answer_from_the_new_ones_cache(project):
+    repo = Repo(project)
+    project.write(".gitignore", "__pycache__/\n.veryfront/\ncache/\n")
+    repo.commit("old", more=WITH_A_CACHE), repo.branch("new", {"e2": 0}, more=WITH_A_CACHE)
+    for _ in range(2):
+        assert "e2 broke" in project.cli(*GATE, code=1)
+
+
+@pytest.mark.parametrize("moved", [("help/evals/quiz.eval.py", "help/evals/test.eval.py"), ("help", "desk")])
+def test_an_eval_that_was_renamed_or_moved_is_still_compared(project, moved):
+    repo = two_versions(project, file="help/bot.py", folder="help/")
+    git("mv", *moved)
+    assert "e2 broke" in project.cli("run", "--against", "main", "--project", moved[1].partition("/")[0], code=1)
+    assert repo.calls() == {"new": 15, "old": 6}
+
+
+def test_a_killed_command_leaves_no_checkout(project):
+    repo = Repo(project)
+    repo.commit("old", more="def answer(text):\n    os.kill(os.getppid(), 9)"), repo.branch("new", {"e2": 0})
+    project.cli(*GATE, code=-9)
+    wait_for(lambda: len(git("worktree", "list").splitlines()) == 1, "the worktree to go", 20)
 
 
 def test_a_prompt_that_is_read_from_todays_checkout_is_refused(project):

@@ -35,3 +35,11 @@ def test_a_final_slash_makes_a_folder_for_one_eval(project):
     counting(project, 3)
     project.cli("run", "count", "--write-baseline", "baselines/")
     assert set(files(project)) == {"count"}
+
+
+def test_a_filtered_run_does_not_replace_a_whole_one(project):
+    counting(project, 3)
+    project.cli("run", "--write-baseline", "baselines")
+    saved = files(project)
+    assert "was not written" in project.cli("run", "--limit", 1, "--write-baseline", "baselines")
+    assert files(project) == saved

@@ -13,15 +13,16 @@ from typing import Any
 
 import msgspec
 
+from vf_eval_pipeline.commits.files import IF_IGNORED, OldFiles
 from vf_eval_pipeline.commits.repository import Repository, outside
 from vf_eval_pipeline.commits.wire import Answer, Asked, Call, Cancel, Load
-from vf_eval_pipeline.core.errors import StopRun
+from vf_eval_pipeline.core.definition import EvalDefinition
+from vf_eval_pipeline.core.errors import EvalError, StopRun
 from vf_eval_pipeline.core.jsonio import encode
 from vf_eval_pipeline.core.record import Example
 from vf_eval_pipeline.core.run import Dependencies
 from vf_eval_pipeline.core.threads import in_background
-from vf_eval_pipeline.fingerprint.dependencies import files_of
-from vf_eval_pipeline.fingerprint.places import OURS, file_state, is_users
+from vf_eval_pipeline.fingerprint.places import OURS, is_users
 from vf_eval_pipeline.net.faults import HttpError
 from vf_eval_pipeline.project import Project
 from vf_eval_pipeline.store.executions import result_of
@@ -44,24 +45,17 @@ class Commit(ExitStack):
         self._waiting: dict[int, Future[Answer]] = {}
         self._numbers, self._lock, self._ended = itertools.count(), threading.Lock(), False
         with ExitStack() as undo:
-            self._top = undo.enter_context(repository.worktree(sha))
-            self._root = self._moved(project.root)
-            self._share_keys()
+            self.files = OldFiles(project, repository, sha, undo.enter_context(repository.worktree(sha)))
             self._start()
             undo.callback(self._stop)
             self.push(undo.pop_all())
 
-    def _moved(self, path: Path) -> Path:
-        top = self._repository.top
-        return self._top / path.relative_to(top) if path.is_relative_to(top) else path
-
     def _start(self) -> None:
-        here = self._moved(Path.cwd().resolve())
-        here = here if here.is_dir() else self._top
-        own = self._project.own_variables()
+        files, own = self.files, self._project.own_variables()
+        here = folder if (folder := files.then(Path.cwd().resolve())).is_dir() else files.top
         variables = {name: value for name, value in outside().items() if name not in own}
-        search_path = [str(Path(entry).absolute()) for entry in sys.path]
-        command = [sys.executable, "-P", "-c", _WORKER, self._repository.top, self._top, self._root, *search_path]
+        search_path = [str(files.then(path)) if is_users(f"{(path := Path(e).resolve())}/") else e for e in sys.path]
+        command = [sys.executable, "-P", "-c", _WORKER, self._repository.top, files.top, files.root, *search_path]
         self._process = subprocess.Popen(
             list(map(str, command)),
             cwd=here,
@@ -70,7 +64,7 @@ class Commit(ExitStack):
             stdout=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for this process to handle.
         )
-        self._listening = in_background(self._listen)
+        in_background(self._listen)
 
     def _stop(self) -> None:
         assert self._process.stdin is not None
@@ -113,45 +107,26 @@ class Commit(ExitStack):
             self._process.stdin.write(encode(question) + b"\n")
             self._process.stdin.flush()
 
-    def agent(self, eval_id: str, model: str | None, max_output_tokens: int | None) -> "OldAgent | None":
-        """None if the commit has no such eval."""
-        answer = self.ask(lambda number: Load(number, eval_id, model, max_output_tokens)).result()
+    def agent(self, definition: EvalDefinition, model: str | None, max_output_tokens: int | None) -> "OldAgent | None":
+        """None if the commit has no such eval, under its id or in the file that it was in then."""
+        file = self.files.then(self._project.root / (definition.source_path or ""))
+        asked = (definition.eval_id, str(file), definition.export_name, model, max_output_tokens)
+        answer = self.ask(lambda number: Load(number, *asked)).result()
         self.check(answer)
-        return OldAgent(self, eval_id, answer) if answer.label else None
+        agent = OldAgent(self, definition.eval_id, answer) if answer.label else None
+        if agent:
+            agent.require_its_files()
+        return agent
 
     def check(self, answer: Answer) -> None:
-        if problem := answer.problem or self._foreign(answer.used):
-            raise CannotLoad(f"The agent of {self.sha[:7]} cannot be loaded. {problem.replace(f'{self._top}/', '')}")
+        if problem := answer.problem or self.files.foreign(_by_name(answer.used)):
+            advice = f" {IF_IGNORED}" * ("FileNotFoundError" in problem)
+            said = problem.replace(f"{self.files.top}/", "")
+            raise CannotLoad(f"The agent of {self.sha[:7]} cannot be loaded. {said}{advice}")
 
-    def _foreign(self, used: Iterable[tuple[str, str, str]]) -> str | None:
-        """The proof that it is the old code: whatever it read in the user's checkout is the same in the commit."""
-        repository = self._repository
-        for path in files_of({(kind, name): digest for kind, name, digest in used}, self._root):
-            in_todays = path.is_relative_to(repository.top) and not repository.ignores(path)
-            if in_todays and file_state(str(path)) != file_state(str(self._moved(path))):
-                return (
-                    f"It reads {path} from today's checkout, and that file has changed. "
-                    "Name it by a path that is relative to the code or to the working directory."
-                )
-        return None
 
-    def share(self, used: Dependencies) -> None:
-        """Gives the checkout the files that today's agent reads and git ignores, such as an index."""
-        self._link(filter(self._repository.ignores, files_of(used, self._project.root)))
-
-    def _share_keys(self) -> None:
-        """As links, so that no key is written anywhere."""
-        ignored = (path for path in self._repository.ignored if not str(path).startswith(OURS))
-        keys = [p for p in ignored if p.name.startswith(".env") or not (is_users(str(p)) or p.name == "__pycache__")]
-        root, own = self._project.root, self._project.root / ".env"
-        self._link([*keys, *([] if self._repository.files("HEAD", root / ".env") else [own])])
-
-    def _link(self, paths: Iterable[Path]) -> None:
-        for path in paths:
-            if path.exists() and not (link := self._moved(path)).exists():
-                with suppress(OSError):  # The agent then says what it lacks.
-                    link.parent.mkdir(parents=True, exist_ok=True)
-                    link.symlink_to(path)
+def _by_name(used: Iterable[tuple[str, str, str]]) -> Dependencies:
+    return {(kind, name): digest for kind, name, digest in used}
 
 
 _ENDED = "Its process has ended."
@@ -172,16 +147,22 @@ class OldAgent(Target):
     def __init__(self, commit: Commit, eval_id: str, loaded: Answer) -> None:
         self.commit, self._eval_id, self._settings = commit, eval_id, loaded.settings
         self.label, self.default_model = loaded.label or "", loaded.model
-        self.used: Dependencies = {(kind, name): digest for kind, name, digest in loaded.used}
+        self.used = _by_name(loaded.used)
         self.on_use: Callable[[str, str, str], None] = lambda *_: None
 
     def settings(self) -> dict[str, Any]:
         return self._settings
 
+    def require_its_files(self) -> None:
+        """Asked between calls, since one that is under way may be about to write the file that it did not find."""
+        if problem := self.commit.files.lacking(self.used):
+            raise EvalError(f"The agent of {self.commit.sha[:7]} cannot be trusted. {problem}")
+
     async def invoke(self, example: Example, ctx: Context) -> Any:
         commit = self.commit
         answer = await asyncio.wrap_future(commit.ask(lambda n: Call(n, self._eval_id, example, ctx.repetition)))
         commit.check(answer)
+        self.used |= _by_name(answer.used)
         for entry in answer.used:
             self.on_use(*entry)
         record = answer.record

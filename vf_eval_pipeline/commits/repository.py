@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vf_eval_pipeline.core.errors import EvalError, NotFoundError
+from vf_eval_pipeline.core.errors import EvalError, NotFoundError, UsageError
 
 _DEEPEN = "Fetch the whole history with `git fetch --unshallow`; in GitHub Actions, set `fetch-depth: 0`."
 
@@ -39,8 +39,9 @@ class Repository:
         """The full hash."""
         with suppress(EvalError):
             return self.git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        advice = f"This clone is shallow. {_DEEPEN}" if self._shallow else "Check the name, or fetch it."
-        raise NotFoundError(f'git knows no commit "{name}" here. {advice}')
+        if self._shallow:
+            raise NotFoundError(f'git knows no commit "{name}" here. This clone is shallow. {_DEEPEN}')
+        raise UsageError(f'git knows no commit "{name}" here. Check the name, or fetch it.')
 
     def merge_base(self, name: str, head: str = "HEAD") -> str:
         commits = self.commit(name), self.commit(head)
@@ -52,7 +53,7 @@ class Repository:
     def line(self, good: str, bad: str) -> list[str]:
         """From one commit to a later one, both included. A merged branch counts as its merge."""
         if good == bad or self.merge_base(good, bad) != good:
-            raise EvalError(f"The good commit, {good[:7]}, is not an ancestor of the bad one, {bad[:7]}.")
+            raise UsageError(f"The good commit, {good[:7]}, is not an ancestor of the bad one, {bad[:7]}.")
         return [good, *self.git("rev-list", "--reverse", "--first-parent", f"{good}..{bad}").split()]
 
     def tree(self, commit: str) -> str:
@@ -65,6 +66,13 @@ class Repository:
         """Those that the commit has under a folder of the working tree."""
         listed = self.git("ls-tree", "-r", "-z", "--name-only", commit, "--", str(folder))
         return [self.top / name for name in listed.split("\0") if name]
+
+    def renamed_since(self, commit: str) -> dict[Path, Path]:
+        """Where each file of the working tree was in the commit, if that was elsewhere."""
+        parts = self.git("diff", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit, "--").split(
+            "\0"
+        )
+        return {self.top / now: self.top / was for was, now in zip(parts[1::3], parts[2::3], strict=False)}
 
     @cached_property
     def ignored(self) -> set[Path]:
@@ -88,14 +96,14 @@ class Repository:
     def _checked_out(self, commit: str, folder: Path) -> Iterator[Path]:
         self.git("worktree", "add", "--quiet", "--detach", str(folder), commit)
         with ExitStack() as undo:
-            undo.callback(self._remove, folder)
+            undo.callback(self.discard, folder)
             for entry in self.git("ls-tree", "-r", "-d", "-z", commit).split("\0"):
                 about, _, name = entry.partition("\t")
                 if " commit " in about and (self.top / name / ".git").exists():
                     undo.enter_context(Repository(self.top / name)._checked_out(about.split()[2], folder / name))
             yield folder
 
-    def _remove(self, folder: Path) -> None:
+    def discard(self, folder: Path) -> None:
         with suppress(EvalError):  # git forgets it by itself, once the folder is gone.
             self.git("worktree", "remove", "--force", str(folder))
 

@@ -13,6 +13,8 @@ class Asked(msgspec.Struct, tag=True):
 
 class Load(Asked):
     eval_id: str
+    file: str  # With the variable's name, it finds an eval that had another id then.
+    variable: str | None
     model: str | None
     max_output_tokens: int | None
 

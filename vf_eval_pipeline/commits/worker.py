@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import IO, Any
 import msgspec
 
 from vf_eval_pipeline.commits.imports import redirect
+from vf_eval_pipeline.commits.repository import Repository
 from vf_eval_pipeline.commits.wire import Answer, Call, Cancel, Load
 from vf_eval_pipeline.core import secrets
 from vf_eval_pipeline.core.call import CallClock, current_clock
+from vf_eval_pipeline.core.definition import EvalDefinition
 from vf_eval_pipeline.core.errors import EvalError, NotFoundError, StopRun, describe
 from vf_eval_pipeline.core.jsonio import encode, plain
 from vf_eval_pipeline.core.record import TargetKind
@@ -31,8 +34,8 @@ from vf_eval_pipeline.targets.resolve import resolve
 
 
 class _Agent:
-    def __init__(self, project: Project, asked: Load) -> None:
-        self._project, definition = project, project.find(asked.eval_id)
+    def __init__(self, project: Project, definition: EvalDefinition, asked: Load) -> None:
+        self._project = project
         self._kind, self._throttle = definition.target_kind, Throttle()
         self.target = target = resolve(definition, project.lookup)
         if (asked.model or asked.max_output_tokens) and not target.takes_model:
@@ -69,18 +72,27 @@ class _Agent:
         return answer
 
 
+def _definition(project: Project, asked: Load) -> EvalDefinition | None:
+    try:
+        return project.find(asked.eval_id)
+    except NotFoundError:
+        found = project.discover()
+        beside = [each for each in found.evals if project.root / (each.source_path or "") == Path(asked.file)]
+        same = [each for each in beside if each.export_name == asked.variable]
+        if found.failures and not same:
+            raise
+        return next(iter(same), None)
+
+
 def _load(root: Path, asked: Load, agents: dict[str, _Agent]) -> Answer:
     try:
         if not root.is_dir():
             return Answer(asked.number)
         project = Project(root)
         secrets.remember_environment(os.environ)
-        try:
-            project.find(asked.eval_id)
-        except NotFoundError:
-            if not project.discover().failures:
-                return Answer(asked.number)
-        agents[asked.eval_id] = agent = _Agent(project, asked)
+        if (definition := _definition(project, asked)) is None:
+            return Answer(asked.number)
+        agents[asked.eval_id] = agent = _Agent(project, definition, asked)
         target, used = agent.target, list(agent.tracker.news())
         return Answer(asked.number, used, None, target.label, agent.setting.model, plain(target.settings()))
     except (Exception, SystemExit) as error:
@@ -114,11 +126,16 @@ async def _serve(root: Path, questions: IO[bytes], answers: IO[bytes]) -> None:
 
 
 def main() -> None:
-    """Its arguments: the user's checkout, the commit's, the project in that one, and the parent's `sys.path`."""
+    """Its arguments: the user's checkout, the commit's, the project in that one, and its `sys.path`."""
     top, checkout, root = map(Path, sys.argv[1:4])
     questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # What an agent prints is no answer.
     redirect(top, checkout, sys.argv[4:])
     del sys.argv[1:]
-    run_sync(_serve(root, questions, answers))
+    try:
+        run_sync(_serve(root, questions, answers))
+    finally:  # The other side may have been killed.
+        os.chdir(top)
+        Repository(top).discard(checkout)
+        shutil.rmtree(checkout.parent, ignore_errors=True)

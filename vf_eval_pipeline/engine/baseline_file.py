@@ -9,7 +9,6 @@ from vf_eval_pipeline.core.errors import EvalError, UsageError
 from vf_eval_pipeline.core.names import safe_name
 from vf_eval_pipeline.core.report import Report
 from vf_eval_pipeline.engine.request import AUTO, Request
-from vf_eval_pipeline.history.tallies import measures_of
 from vf_eval_pipeline.regression.reference import Reference
 from vf_eval_pipeline.reports.reading import read_report
 from vf_eval_pipeline.reports.wire import report_document, write_json
@@ -38,28 +37,26 @@ def with_files(request: Request, eval_id: str, *, suite: bool = False) -> Reques
     return request.but(baseline=baseline, write_baseline=written)
 
 
-def write_baseline(path: Path, report: Report, reference: Reference) -> None:
-    """The file carries each example's record."""
-    if not _says_the_same(path, report):
-        write_json(path, {**report_document(report), "history": reference.to_wire()})
-    if flaw := "failed" if report.problems else "is filtered" if report.run and report.run.filtered else None:
-        logger.warning("Warning: the run that was saved as the baseline, in %s, %s.", path, flaw)
-
-
-def _says_the_same(path: Path, report: Report) -> bool:
-    """Whether each example has the same results in the file, so that writing it would only change ids and times."""
-
-    def said(each: Report) -> list[object]:
-        results = [
-            (name, case, [(r.key or r.name, r.severity, r.passed, r.score) for r in results])
-            for name, case, results in each.source.results()
-        ]
-        return [each.eval_id, each.target, each.model, list(each.outcomes()), results]
-
+def write_baseline(path: Path, report: Report, reference: Reference) -> bool:
+    """Whether the file now stands for this run. It carries each example's record."""
+    old, filtered = None, bool(report.metadata.get("selection"))
     with suppress(EvalError):
         old = read_report(path)
-        gates = {measure.identity for measure in Reference.from_wire(old.history).measures} if old.history else None
-        return said(old) == said(report) and gates == {
-            m.identity for m in measures_of(report.run.metrics if report.run else ())
-        }
-    return False
+    if old and filtered and not old.metadata.get("selection"):
+        logger.warning("%s was not written, since it has a whole run and this one is filtered.", path)
+        return False
+    if not (old and old.history and _said(old, Reference.from_wire(old.history)) == _said(report, reference)):
+        write_json(path, {**report_document(report), "history": reference.to_wire()})
+    if flaw := "failed" if report.problems else "is filtered" if filtered else None:
+        logger.warning("Warning: the run that was saved as the baseline, in %s, %s.", path, flaw)
+    return True
+
+
+def _said(report: Report, reference: Reference) -> list[object]:
+    """All that a baseline says, but for its ids, times, usage and outputs."""
+    results = [
+        (name, case, [(r.key or r.name, r.severity, r.passed, r.score) for r in results])
+        for name, case, results in report.source.results()
+    ]
+    measures = {measure.identity for measure in reference.measures}
+    return [report.eval_id, report.target, report.model, measures, list(report.outcomes()), results]

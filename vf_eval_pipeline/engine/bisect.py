@@ -16,7 +16,7 @@ from vf_eval_pipeline.engine.extra_calls import ExtraCalls, total
 from vf_eval_pipeline.engine.plan import Plan, Planner
 from vf_eval_pipeline.history.moved import Moved, Regressed
 from vf_eval_pipeline.history.tallies import measures_of
-from vf_eval_pipeline.regression.bisection import MOST_PER_PROBE, Bisection
+from vf_eval_pipeline.regression.bisection import BATCH, MOST_PER_PROBE, Bisection
 from vf_eval_pipeline.reports.culprit import Culprit
 from vf_eval_pipeline.store.records import TARGET
 
@@ -45,7 +45,20 @@ async def bisect(command: Command, definition: EvalDefinition, good: str | None,
         name: int(case, 16) for name, case in plan.wanted.pick(plan.rows.examples.column("example_id", "case_hash"))
     }
     moved = Moved.of(project, store, found, cases, measures) if found else Moved.unknown(ids, measures)
-    _identify(plan, [eval_id, first, last, culprit.run_id, plan.run.dataset.hash, ids, measures, command.request.model])
+    _identify(
+        plan,
+        [
+            eval_id,
+            first,
+            last,
+            culprit.run_id,
+            plan.run.dataset.hash,
+            ids,
+            measures,
+            command.request.model,
+            project.settings.code,
+        ],
+    )
     search = _Search(command, definition, plan, repository, repository.line(first, last), moved, found)
     try:
         return await search.run(culprit)
@@ -73,6 +86,7 @@ class _Search:
     found: Regressed | None
     _open: dict[int, Commit] = field(default_factory=dict)  # The last that was used comes last.
     _probes: dict[int, ExtraCalls] = field(default_factory=dict)
+    _made: int = 0  # By this command.
     _skipped: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -91,7 +105,7 @@ class _Search:
         finding, probed = bisection.finding(), self._probes.values()
         culprit.calls, culprit.cost_usd = sum(each.calls for each in probed), total(*(each.keep() for each in probed))
         culprit.skipped = {self.commits[number]: why for number, why in sorted(self._skipped.items())}
-        culprit.examples = [self.moved.ids[place] for place in bisection.moved()]
+        culprit.examples, culprit.unexplained = ([self.moved.ids[at] for at in some] for some in bisection.moved())
         return culprit.found(finding, self.commits, self.repository.subject)
 
     async def _probe(self, number: int, wanted: dict[str, int]) -> None:
@@ -103,6 +117,7 @@ class _Search:
                     bisection.probes.pop(number, None)
                     bisection.add(number, self.moved.counts(earlier))
             self._open[number] = self._open.pop(number)
+            self._probes[number].plan.concurrency = self._affordable(sum(wanted.values()))
             if tally := await self._probes[number].make(wanted):
                 bisection.add(number, counts := self.moved.counts(tally))
                 self._empty[number] = 0 if counts.any() else self._empty[number] + 1
@@ -116,6 +131,16 @@ class _Search:
             if (probes := self._probes.get(number)) and probes.calls != probes.plan.records:
                 self.plan.store.catalog.close(self._probes.pop(number).plan.run)
 
+    def _affordable(self, calls: int) -> int:
+        """How many calls may be in flight at once. Those in flight are paid for, also when the budget ends."""
+        budget, most = self.command.budget, self.plan.concurrency
+        made, self._made = self._made, self._made + calls
+        if not budget.limited or (not made and calls > BATCH):
+            return most
+        limits = ((budget.max_cost, budget.cost), (budget.max_tokens, budget.tokens))
+        left = min(((limit - spent) / spent * made for limit, spent in limits if limit and spent), default=0)
+        return most if left >= calls else 1
+
     def _checked_out(self, number: int) -> ExtraCalls:
         command, plan, sha = self.command, self.plan, self.commits[number]
         while len(self._open) >= _MOST_OPEN:
@@ -123,8 +148,8 @@ class _Search:
         self._open[number] = commit = Commit(command.project, self.repository, sha)
         run = self.found.report.run if self.found else None
         used = plan.store.rows(run).used().get(TARGET) if run else None
-        commit.share(plan.tracking.target.entries | (used.entries if used else {}))
-        agent = commit.agent(plan.run.eval_id, command.request.model, command.request.max_output_tokens)
+        commit.files.share(plan.tracking.target.entries | (used.entries if used else {}))
+        agent = commit.agent(self.definition, command.request.model, command.request.max_output_tokens)
         if agent is None:
             raise CannotLoad(f"{sha[:7]} has no eval {plan.run.eval_id}.")
         if "endpoint" in agent.settings():

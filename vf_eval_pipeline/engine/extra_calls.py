@@ -1,7 +1,7 @@
 """Calls beyond a run's own: follow-ups, and probes of other commits."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from vf_eval_pipeline.engine.scoring import Sink
 from vf_eval_pipeline.fingerprint.dependencies import digest_of
 from vf_eval_pipeline.history.tallies import builder_for
 from vf_eval_pipeline.regression.tally import Tally, TallyBuilder
-from vf_eval_pipeline.store.records import Placed
+from vf_eval_pipeline.store.records import TARGET, Placed
 from vf_eval_pipeline.store.sets import ExampleSet
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class ExtraCalls:
     """They are asked for a few at a time, and make one run of their own, so that resuming pays for none twice."""
 
     def __init__(self, command: Command, plan: Plan) -> None:
+        self._check: Callable[[], None] = lambda: None
         self._command, self.plan, self._made = command, plan, Counter[int]()
 
     @classmethod
@@ -48,8 +49,11 @@ class ExtraCalls:
         tracking.target.copy(agent.used)
         agent.on_use = tracking.target.add
         plan = replace(parent, run=run, tracking=tracking, target=agent, resumed=False, replaces=None)
-        tracking.keep_judgements(plan.rows.used(), same_run=True)
-        return cls(planner.command, plan)
+        tracking.keep_judgements(used := plan.rows.used(), same_run=True)
+        agent.used |= used[TARGET].entries if TARGET in used else {}
+        probes = cls(planner.command, plan)
+        probes._check = agent.require_its_files
+        return probes
 
     @property
     def calls(self) -> int:
@@ -80,6 +84,7 @@ class ExtraCalls:
             plan.begin()
         await measure_beside(self._command, plan, into(builder, after=self._made))
         self._made = made
+        self._check()
         return builder.tally()
 
     def keep(self) -> float | None:

@@ -240,5 +240,5 @@ class Gate:
             return {}
         history = history_of(self._command.project, self._store, report)
         continued = None if self._base else self._next_reference
-        write_baseline(Path(path), report, continued() if continued else history.reference_of(report))
-        return {"baseline": path}
+        written = write_baseline(Path(path), report, continued() if continued else history.reference_of(report))
+        return {"baseline": path} if written else {}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from vf_eval_pipeline.commits.agent import CannotLoad, Commit, OldAgent
+from vf_eval_pipeline.commits.imports import require_current
 from vf_eval_pipeline.commits.repository import Repository
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.report import Report
@@ -29,6 +30,7 @@ class MergeBase:
             raise UsageError("--against runs an eval's file at another commit. Name the eval, and give no target.")
         self._repository = repository = Repository(project.root)
         sha = repository.merge_base(name)
+        require_current(repository.top)
         self._checkout = Checkout(sha, tree=repository.tree(sha))
         self.stored = self._stored_run()
         self.agent: OldAgent | None = None
@@ -58,12 +60,16 @@ class MergeBase:
             raise CannotLoad(f"{run.target} is a deployed service, whose old version cannot be run from git.")
         if sha not in command.commits:
             command.commits[sha] = command.closing.enter_context(Commit(command.project, self._repository, sha))
-        command.commits[sha].share(self._plan.tracking.target.entries)
-        return command.commits[sha].agent(run.eval_id, run.variant, run.fingerprint.settings.get("max_output_tokens"))
+        command.commits[sha].files.share(self._plan.tracking.target.entries)
+        limit = run.fingerprint.settings.get("max_output_tokens")
+        agent = command.commits[sha].agent(self._plan.definition, run.variant, limit)
+        new = f"The merge base of {self._name} has no such eval, so nothing was compared."
+        run.notes += [new] * (not (agent or self.stored or new in run.notes))
+        return agent
 
     def _probes(self) -> ExtraCalls:
         assert self.agent is not None
-        self.agent.commit.share(self._plan.tracking.target.entries)  # Now with what today's calls have read.
+        self.agent.commit.files.share(self._plan.tracking.target.entries)  # Now with what today's calls have imported.
         most = self._plan.run.repetitions * (1 + OLD_RETRIES) + MOST_CALLS
         return ExtraCalls.probing(self._planner, self._plan, self.agent, most)
 
@@ -102,6 +108,8 @@ class MergeBase:
         comparison, cost = sides.comparison(slices), total(old.keep(), new.keep())
         if not self.stored:
             comparison.baseline_run_id = old.plan.run.run_id if old.calls else ""
+        if old.calls and comparison.verdict == "invalid":
+            comparison.notes.append(f"To see the old agent's calls: vf-eval show {old.plan.run.run_id}")
         if old.calls:
             examples = len({*(old.plan.uneven or ()), *(new.plan.uneven or ())})
             comparison.follow_ups = FollowUps(old.calls + new.calls, examples, old_agent=old.calls)

@@ -199,6 +199,12 @@ def files_of(entries: Dependencies, root: Path) -> list[Path]:
     return [root / name for kind, name in read if kind.removeprefix(_AT_LOAD) in ("file", "module", "path")]
 
 
+def missing_of(entries: Dependencies, root: Path) -> list[Path]:
+    """The files and folders that were looked for, and neither found nor written."""
+    missing = (entry for entry, digest in entries.items() if digest == places.ABSENT)
+    return [root / name for kind, name in missing if kind in ("file", "path", "folder")]
+
+
 def digest_of(entries: Dependencies, *, own_code_only: bool = False) -> str:
     kept = [
         item for item in version_of(entries).items() if not (own_code_only and item[0][1].startswith("the version of "))

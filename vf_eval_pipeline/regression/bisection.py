@@ -18,7 +18,8 @@ MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
 _CERTAIN, _FEW_CALLS = 0.995, 60  # While it has been cheap, the search goes on until it is this sure.
 _MOST_EXAMPLES, _MOST_FITTED = 200, 2000
-_BATCH = 8
+BATCH = 8
+_CHECKS = 3  # Calls on each side, before an example is said not to have fallen at the commit.
 _FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
 
@@ -65,6 +66,8 @@ class Bisection:
         self._blind = not self.after.any()  # Nothing says yet which examples moved.
         self._belief: tuple[Array, Array, Array] | None = None
         self._chosen: Array | None = None
+        self._found: Finding | None = None  # From then on, calls only check it.
+        self._checking = 0
         self._usual = _how_common(self.before[:, :_MOST_FITTED])
 
     def add(self, commit: int, counts: Array) -> None:
@@ -77,14 +80,42 @@ class Bisection:
     def skip(self, commit: int) -> None:
         self.skipped.add(commit)
         self.probes.pop(commit, None)
-        self._belief = None
+        self._belief, self._found, self._checking = None, None, 0
 
-    def moved(self) -> Array:
-        """The examples that were called to find the commit, the most telling first."""
+    def moved(self) -> tuple[Array, Array]:
+        """The examples that were called to find the commit; and, apart, those that fell but not at that commit."""
         called = sum((counts[0] for counts in self.probes.values()), np.zeros(self.before.shape[1]))
-        order = np.argsort(-_bits(*self._believed()[1:]), kind="stable")
-        moved: Array = order[called[order] > 2 * self._blind]
-        return moved
+        order, elsewhere = np.argsort(-_bits(*self._believed()[1:]), kind="stable"), np.zeros(len(called), bool)
+        if (ends := self._neighbours()) and all(end in self.probes for end in ends):
+            old, new = (self.probes[end] for end in ends)
+            elsewhere = self._clear_falls() & (np.minimum(old[0], new[0]) >= _CHECKS) & (gaps(old, new) >= 0)
+        return order[((called > 2 * self._blind) & ~elsewhere)[order]], np.flatnonzero(elsewhere)
+
+    def _neighbours(self) -> tuple[int, int] | None:
+        """The last good commit that can be tried, and the first bad one."""
+        first, _, skipped, together = self.finding()
+        return (first - len(skipped) - 1, first) if 0 < first < self.commits and together >= SURE else None
+
+    def _clear_falls(self) -> Array:
+        """Up to a batch of the examples that went from always passing to never."""
+        old, new = self._ends()
+        fell: Array = (gaps(old, new) == -1) & ((new[0] > 1) | self._blind)
+        return fell & (np.cumsum(fell) <= BATCH)
+
+    def _check(self) -> tuple[int, Array] | None:
+        """Each clear fall is tried on both sides of the commit, since another commit may be its cause."""
+        ends, clear = self._neighbours(), self._clear_falls()
+        if not ends or clear.sum() < 2:
+            return None
+        old, new = (self.probes.get(end, np.zeros_like(self.before)) for end in ends)
+        enough = np.where((old[0] > 0) & (new[0] > 0) & (gaps(old, new) >= 0), _CHECKS, 1) * clear
+        lacking = [
+            (end, (enough - counts[0]).clip(0).astype(int)) for end, counts in zip(ends, (old, new), strict=True)
+        ]
+        return next((probe for probe in lacking if probe[1].any()), None)
+
+    def _ends(self) -> tuple[Array, Array]:
+        return (self.probes[0], self.probes[self.commits - 1]) if self._blind else (self.before, self.after)
 
     def wanted(self) -> tuple[int, Array] | None:
         """The commit to try next, and how many calls to make there on each example. None once it is decided."""
@@ -92,19 +123,25 @@ class Bisection:
             if end not in self.probes:
                 return end, np.ones(self.before.shape[1], int)
         made = sum(counts[0].sum() for counts in self.probes.values()) - 2 * self.before.shape[1] * self._blind
-        if self.finding().together >= (_CERTAIN if made < _FEW_CALLS else SURE) or made >= MOST_CALLS:
+        if made >= MOST_CALLS or self._checking > 2 * _CHECKS:
             return None
+        if self._found or self.finding().together >= (_CERTAIN if made < _FEW_CALLS else SURE):
+            self._found = self._found or self.finding()
+            self._checking += 1
+            return self._check()
         chances, good, bad = self._believed()
         best, is_bad = np.argmax(bits := _bits(good, bad)), np.cumsum(chances)[:-1].clip(0, 1)
         tells = _bits(good[best], bad[best], is_bad)
         commit = max(set(range(self.commits)) - self.skipped, key=lambda number: (tells[number], -number))
-        bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
+        bits = bits * (self.probes[commit][0] + BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
         calls = np.zeros(len(bits), int)
-        while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < _BATCH and calls @ bits < 0.7:
+        while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < BATCH and calls @ bits < 0.7:
             calls[np.argmax(bits * 0.8**calls)] += 1  # A second example teaches more than one example twice.
         return (commit, calls) if calls.any() else None
 
     def finding(self) -> Finding:
+        if self._found:
+            return self._found
         chances = self._believed()[0].copy()
         if self._blind:  # Without calls from before, "all are bad" and "none is" look alike.
             if not (gaps(self.probes[0], self.probes[self.commits - 1]) < 0).any():
@@ -145,7 +182,7 @@ class Bisection:
     def _examples(self) -> Array:
         """Those that moved most, which are all that is called."""
         if self._chosen is None:
-            old, new = (self.probes[0], self.probes[self.commits - 1]) if self._blind else (self.before, self.after)
+            old, new = self._ends()
             fell = (old[1] + 0.5) / (old[0] + 1) - (new[1] + 0.5) / (new[0] + 1)
             known = np.flatnonzero((old[0] > 0) & (new[0] > 0))
             self._chosen = known[np.argsort(-fell[known], kind="stable")[:_MOST_EXAMPLES]]

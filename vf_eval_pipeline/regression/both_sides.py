@@ -105,6 +105,7 @@ class BothSides:
         if self._cannot_run():
             found.verdict = found.paired.verdict = "invalid"
             found.regressed = found.improved = False
+            found.paired.examples, found.fixed_examples, found.metric_deltas, found.budget_deltas = 0, [], [], []
             errors = f"{old.stuck.sum():,} of {count(int(np.count_nonzero(old.asked)), 'example')}"
             found.reasons = [f"The old agent ended in errors on {errors}, which leaves too little to compare with."]
         if spared := int(self._spared().sum()):

@@ -7,7 +7,7 @@ from msgspec import field
 
 from vf_eval_pipeline.core.jsonio import Wire
 from vf_eval_pipeline.core.record import WireStruct
-from vf_eval_pipeline.core.text import count, preview
+from vf_eval_pipeline.core.text import count, preview, quoted
 from vf_eval_pipeline.regression.bisection import SURE, Finding
 from vf_eval_pipeline.regression.comparison import named
 from vf_eval_pipeline.reports import facts
@@ -27,6 +27,7 @@ class Culprit(WireStruct):
     likeliest: str | None = None  # Where it is undecided.
     commits: int = 0
     examples: list[str] = field(default_factory=list)
+    unexplained: list[str] = field(default_factory=list)  # They fell too, but at another commit.
     skipped: dict[str, str] = field(default_factory=dict)  # Why, for each commit.
     calls: int = 0
     cost_usd: float | None = None
@@ -57,7 +58,8 @@ class Culprit(WireStruct):
         if self.outcome == "commit":
             others = ", ".join(sha[:7] for sha in self.or_skipped)
             doubt = f" It may as well be {others}, which could not be tried." * bool(others)
-            return f"The first bad commit is {(self.commit or '')[:12]} ({sure}): {preview(self.subject or '')}{doubt}"
+            doubt += f" Another commit broke {named(self.unexplained)}; bisect with --example." * bool(self.unexplained)
+            return f"The first bad commit is {(self.commit or '')[:12]} ({sure}): {quoted(self.subject or '')}.{doubt}"
         if self.outcome == "outside":
             return (
                 f"The cause is outside the code: {good} passed before, and fails now too ({sure}). "

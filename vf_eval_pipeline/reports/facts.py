@@ -120,7 +120,7 @@ def details(report: Report) -> list[tuple[str, str]]:
         "Flaky": summary.records > flakes.examples and f"{flakes.flaky:,} of {count(flakes.examples, 'example')}",
         "Filtered": run
         and run.filtered
-        and not run.selection.stopped_early
+        and not (run.selection.stopped_early or run.role == "follow-up")
         and f"{run.selection} ({flakes.examples:,} of {run.dataset.examples:,} examples)",
         "Left out": run
         and "barred" in run.fingerprint.settings
@@ -197,7 +197,7 @@ def identity(report: Report) -> list[tuple[str, str]]:
         "Dataset": dataset
         and f"{dataset.path or dataset.kind}, {count(dataset.examples, 'example')}, {str(dataset.hash)[:19]}",
         "Commit": git.get("sha")
-        and f"{git['sha'][:10]} on {git.get('branch')}{', with changes' * bool(git.get('dirty'))}",
+        and " on ".join(filter(None, [git["sha"][:10], git.get("branch")])) + ", with changes" * bool(git.get("dirty")),
         "Run": report.run_id,
     }
     return [(label, value) for label, value in lines.items() if value]

@@ -149,6 +149,7 @@ def _verdict(report: Report) -> list[str]:
         "\n".join(f"- {text(reason, 400)}" for reason in reasons),
         f"{changes.NO_REFERENCE} Its gates alone decide." if is_first else "",
         text(facts.caveat(report), 400),
+        text(" ".join(report.run.notes if report.run else ()), 400),
     ]
 
 
