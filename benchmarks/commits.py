@@ -26,12 +26,12 @@ def called(random, chances, wanted):
 
 
 def pull_request(random, old, new):
-    """With an empty store. Returns whether it is red, and the calls beyond the run's own."""
+    """With an empty store. Returns the comparison, and the calls beyond the run's own."""
     sides, calls = BothSides(Reference(), call(random, new, np.arange(len(new)))), 0
     while wanted := sides.wanted():
         sides.add(called(random, old, wanted.old), called(random, new, wanted.new))
         calls += sum(wanted.old.values()) + sum(wanted.new.values())
-    return sides.comparison().fails, calls
+    return sides.comparison(), calls
 
 
 def broken(random, chances, number):
@@ -43,7 +43,8 @@ def broken(random, chances, number):
 def pull_requests(agent, seed):
     random = np.random.default_rng(seed)
     chances = agent(random)[:40]
-    return *pull_request(random, chances, chances), *pull_request(random, chances, broken(random, chances, 3))
+    gated = (pull_request(random, chances, new) for new in (chances, broken(random, chances, 3)))
+    return [figure for comparison, calls in gated for figure in (comparison.fails, calls)]
 
 
 def some_fall(random, chances):

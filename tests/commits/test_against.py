@@ -1,10 +1,13 @@
 """`--against`: what is called, and what the verdict is."""
 
+import importlib
 import os
 import random
 
+import numpy as np
 import pytest
 
+from support import REPOSITORY
 from support.agent import commit, git
 from support.repo import Repo
 from vf_eval_pipeline import EvalError, run_eval
@@ -31,7 +34,7 @@ def test_known_failures_pass_and_an_agent_that_passes_needs_no_old_call(project)
     repo = Repo(project)
     repo.commit("old", {"e1": 0})
     repo.branch("same", {"e1": 0})
-    assert run_eval("quiz", against="main").passed and repo.calls() == {"same": 10, "old": 1}
+    assert run_eval("quiz", against="main").passed and repo.calls() == {"same": 10, "old": 2}
     assert not run_eval("quiz", against="main", fail_on="failure").passed
     repo.calls(), repo.commit("mended")
     assert run_eval("quiz", against="main").comparison.verdict == "no-regression"
@@ -43,7 +46,7 @@ def test_it_is_the_merge_base_and_not_the_tip(project):
     repo.commit("base", {"e1": 0})
     repo.branch("new", {"e1": 0})
     git("checkout", "-q", "main"), repo.commit("tip"), git("checkout", "-q", "change")
-    assert run_eval("quiz", against="main").passed and repo.calls() == {"new": 10, "base": 1}
+    assert run_eval("quiz", against="main").passed and repo.calls() == {"new": 10, "base": 2}
 
 
 def test_stored_runs_of_the_merge_base_spare_its_calls_but_for_new_examples(project):
@@ -61,9 +64,10 @@ def test_stored_runs_of_the_merge_base_spare_its_calls_but_for_new_examples(proj
 def test_the_old_agent_is_judged_on_todays_examples_and_metrics(project):
     repo = Repo(project, 5)
     repo.commit("old")
-    repo.examples(8), repo.scored_by('metrics.answer.contains("sorry")'), repo.branch("new")
+    stricter = "__import__('vf_eval_pipeline').metric(lambda r: r.text == 'right' and r.input != 'q1', name='own')"
+    repo.examples(8), repo.scored_by(stricter), repo.branch("new")
     assert run_eval("quiz", against="main").passed
-    repo.scored_by('metrics.answer.contains("right")'), repo.commit("newer", {"e7": 0})
+    repo.commit("newer", {"e7": 0})
     assert run_eval("quiz", against="main").new_failures == ["e7"]
 
 
@@ -104,7 +108,7 @@ def test_a_suite_shares_one_checkout_and_a_new_eval_is_judged_by_its_gates(proje
     repo.commit("old", {"e1": 0})
     repo.scored_by("metrics.answer.exact_match()", "young"), repo.branch("new", {"e1": 0})
     problems = project.json("run", "--against", "main", code=1)["problems"]
-    assert problems == ["eval:young: 1 of 10 records failed."] and repo.calls() == {"new": 30, "old": 2}
+    assert problems == ["eval:young: 1 of 10 records failed."] and repo.calls() == {"new": 30, "old": 4}
     out = project.cli("run", "young", "--against", "main", "--report-dir", "../out", code=1)
     assert all("has no such eval" in text for text in (out, (project.root / "../out/summary.md").read_text()))
 
@@ -152,6 +156,19 @@ def test_a_base_whose_calls_all_fail_excuses_nothing(project):
     assert "The old agent ended in errors on 10 of 10" in report.problems[0] and not report.comparison.fixed_examples
 
 
+def test_a_base_that_passes_nothing_excuses_nothing(project):
+    repo = Repo(project)
+    repo.commit("old", more="def answer(question):\n    return 'Sorry.'"), repo.branch("new", {"e2": 0})
+    assert "The old agent passed none of the 10 examples" in run_eval("quiz", against="main").problems[0]
+
+
+def test_a_stored_run_under_another_variable_does_not_stand_for_the_merge_base(project):
+    repo, more = Repo(project), "CHANCES |= dict.fromkeys(os.environ.get('WRONG', '').split(), 0)"
+    repo.commit("old", more=more), project.cli("run", env={"WRONG": "e2"}, code=1)
+    repo.branch("new", {"e2": 0}, more=more)
+    assert "e2 broke" in project.cli(*GATE, code=1)
+
+
 def test_a_shallow_clone_and_a_wrong_name_are_told_before_any_call(project, tmp_path):
     repo = Repo(project)
     repo.commit("old"), repo.branch("new"), git("checkout", "-q", "main"), repo.commit("tip")
@@ -172,3 +189,11 @@ def test_flaky_pull_requests_with_an_empty_store(project, monkeypatch, tmp_path,
         right += run_eval("quiz", against="main", store=tmp_path / f"store{seed}").passed == (not broken)
     print(f"{right} of {trials} were right, with {repo.calls().total() / trials:.0f} calls each")
     assert right >= 0.95 * trials
+
+
+def test_half_of_a_noisy_suite_that_breaks_is_caught_and_its_size_is_not_played_down(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    simulated, luck = importlib.import_module("commits"), np.random.default_rng(0)
+    found = [simulated.pull_request(luck, np.full(20, 0.75), np.repeat([0.75, 0], 10))[0] for _ in range(60)]
+    assert np.mean([each.regressed for each in found]) >= 0.95
+    assert np.mean([each.paired.difference for each in found]) == pytest.approx(-0.375, abs=0.05)

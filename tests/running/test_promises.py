@@ -1,5 +1,7 @@
 """Promises that a small slip in the engine would break without any other test noticing."""
 
+import asyncio
+
 import pytest
 
 from support.counting import calls, counting, rows
@@ -78,3 +80,12 @@ def test_max_cost_stops_the_run(project):
     with pytest.raises(EvalError, match=r"\$0\.75"):
         run_eval(declared(examples=10, target=paid, concurrency=1), max_cost=0.75)
     assert len(project.table("executions")) == 3
+
+
+def test_a_spent_budget_says_what_the_calls_in_flight_have_added():
+    async def answer(question):
+        await asyncio.sleep(0.05)
+        return {"text": "x", "usage": {"cost_usd": 0.01}}
+
+    with pytest.raises(EvalError, match=r"Stopped after \$0.0[89]; --max-cost is \$0.01"):
+        run_eval(declared(target=answer, examples=20, concurrency=8), max_cost=0.01)

@@ -16,7 +16,8 @@ from vf_eval_pipeline.engine.extra_calls import ExtraCalls, total
 from vf_eval_pipeline.engine.plan import Plan, Planner
 from vf_eval_pipeline.history.moved import Moved, Regressed
 from vf_eval_pipeline.history.tallies import measures_of
-from vf_eval_pipeline.regression.bisection import BATCH, MOST_PER_PROBE, Bisection
+from vf_eval_pipeline.regression.bisection import MOST_PER_PROBE, Bisection
+from vf_eval_pipeline.regression.tally import Tally
 from vf_eval_pipeline.reports.culprit import Culprit
 from vf_eval_pipeline.store.records import TARGET
 
@@ -117,9 +118,8 @@ class _Search:
                     bisection.probes.pop(number, None)
                     bisection.add(number, self.moved.counts(earlier))
             self._open[number] = self._open.pop(number)
-            self._probes[number].plan.concurrency = self._affordable(sum(wanted.values()))
-            if tally := await self._probes[number].make(wanted):
-                bisection.add(number, counts := self.moved.counts(tally))
+            if tallies := await self._call(self._probes[number], wanted):
+                bisection.add(number, counts := sum(map(self.moved.counts, tallies), np.zeros_like(self.moved.before)))
                 self._empty[number] = 0 if counts.any() else self._empty[number] + 1
                 if self._empty[number] == _EMPTY_PROBES:
                     raise CannotLoad(f"The calls of {self.commits[number][:7]} end in errors.")
@@ -131,15 +131,17 @@ class _Search:
             if (probes := self._probes.get(number)) and probes.calls != probes.plan.records:
                 self.plan.store.catalog.close(self._probes.pop(number).plan.run)
 
-    def _affordable(self, calls: int) -> int:
-        """How many calls may be in flight at once. Those in flight are paid for, also when the budget ends."""
-        budget, most = self.command.budget, self.plan.concurrency
-        made, self._made = self._made, self._made + calls
-        if not budget.limited or (not made and calls > BATCH):
-            return most
-        limits = ((budget.max_cost, budget.cost), (budget.max_tokens, budget.tokens))
-        left = min(((limit - spent) / spent * made for limit, spent in limits if limit and spent), default=0)
-        return most if left >= calls else 1
+    async def _call(self, probes: ExtraCalls, wanted: dict[str, int]) -> list[Tally]:
+        """Calls in flight are paid for also when the budget ends, so near its end they go one at a time."""
+        budget, tallies = self.command.budget, []
+        cut = 1 if budget.limited and not self._made else 0  # The first tells what a call costs.
+        for some in (dict(list(wanted.items())[:cut]), dict(list(wanted.items())[cut:])):
+            limits = ((budget.max_cost, budget.cost), (budget.max_tokens, budget.tokens))
+            left = min(((most - spent) / spent * self._made for most, spent in limits if most and spent), default=0)
+            probes.plan.concurrency = self.plan.concurrency if left >= sum(some.values()) or not budget.limited else 1
+            self._made += sum(some.values())
+            tallies.append(await probes.make(some))
+        return list(filter(None, tallies))
 
     def _checked_out(self, number: int) -> ExtraCalls:
         command, plan, sha = self.command, self.plan, self.commits[number]

@@ -38,8 +38,16 @@ class Budget:
         return None
 
 
+@dataclass(eq=False)
 class BudgetSpent(StopRun):
     """The budget is used up, or cannot be kept. Resuming goes on without it."""
+
+    why: str
+    budget: Budget
+
+    def __str__(self) -> str:
+        """With what the calls that were still in flight have added."""
+        return self.budget.used_up or self.why
 
 
 class Account:
@@ -60,8 +68,10 @@ class Account:
         """Raises BudgetSpent if another call must not start."""
         budget = self._budget
         if why := budget.used_up:
-            raise BudgetSpent(why)
+            raise BudgetSpent(why, budget)
         if self._answered and budget.max_cost is not None and not self._saw_cost:
-            raise BudgetSpent("--max-cost cannot be kept, because the target reports no cost and its price is unknown.")
+            raise BudgetSpent(
+                "--max-cost cannot be kept, because the target reports no cost and its price is unknown.", budget
+            )
         if self._answered and budget.max_tokens is not None and not self._saw_tokens:
-            raise BudgetSpent("--max-tokens cannot be kept, because the target reports no tokens.")
+            raise BudgetSpent("--max-tokens cannot be kept, because the target reports no tokens.", budget)

@@ -8,8 +8,11 @@ from vf_eval_pipeline.commits.imports import require_current
 from vf_eval_pipeline.commits.repository import Repository
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.engine.extra_calls import ExtraCalls, total
 from vf_eval_pipeline.engine.plan import Plan, Planner
+from vf_eval_pipeline.fingerprint.dependencies import version_of
+from vf_eval_pipeline.fingerprint.places import variable_state
 from vf_eval_pipeline.history.line import Checkout, Line
 from vf_eval_pipeline.history.reference import History
 from vf_eval_pipeline.regression.baseline import mostly_errors
@@ -18,6 +21,7 @@ from vf_eval_pipeline.regression.comparison import ComparedWith, Comparison, Fol
 from vf_eval_pipeline.regression.explanation import Groups
 from vf_eval_pipeline.regression.reference import Acceptance
 from vf_eval_pipeline.regression.trial import MOST_CALLS
+from vf_eval_pipeline.store.records import TARGET
 
 
 class MergeBase:
@@ -39,7 +43,8 @@ class MergeBase:
             self.agent = self._load()
         except CannotLoad as error:
             if not self.stored:
-                raise CannotLoad(f'Nothing can be compared with the merge base of "{name}". {error}') from error
+                advice = "To gate a change that mends it, give --against an earlier commit."
+                raise CannotLoad(f'The merge base of "{name}" is of no use. {error}\n{advice}') from error
             self._notes.append(f"Only its stored runs were used. {error}")
 
     def _stored_run(self) -> Report | None:
@@ -49,9 +54,20 @@ class MergeBase:
             its = Checkout.of(run.provenance)
             same = not its.dirty and (its.sha == base.sha or its.tree == base.tree)
             usable = same and verdict != "invalid" and run.run_id < self._plan.run.run_id and not run.assembled
-            if usable and (report := catalog.summarized(run.eval_id, run.run_id)) and not mostly_errors(report):
+            if (
+                usable
+                and not self._other_variables(run)
+                and (report := catalog.summarized(run.eval_id, run.run_id))
+                and not mostly_errors(report)
+            ):
                 return report
         return None
+
+    def _other_variables(self, run: Run) -> bool:
+        """Whether the run's agent read a variable that is now set otherwise, and not by the project itself."""
+        used, own = self._plan.store.rows(run).used().get(TARGET), self._planner.command.project.own_variables()
+        read = version_of(used.entries).items() if used else ()
+        return any(kind == "variable" and name not in own and variable_state(name) != was for (kind, name), was in read)
 
     def _load(self) -> OldAgent | None:
         command, run, sha = self._planner.command, self._plan.run, self._checkout.sha

@@ -18,7 +18,7 @@ MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
 _CERTAIN, _FEW_CALLS = 0.995, 60  # While it has been cheap, the search goes on until it is this sure.
 _MOST_EXAMPLES, _MOST_FITTED = 200, 2000
-BATCH = 8
+_BATCH = 8
 _CHECKS = 3  # Calls on each side, before an example is said not to have fallen at the commit.
 _FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
@@ -100,7 +100,7 @@ class Bisection:
         """Up to a batch of the examples that went from always passing to never."""
         old, new = self._ends()
         fell: Array = (gaps(old, new) == -1) & ((new[0] > 1) | self._blind)
-        return fell & (np.cumsum(fell) <= BATCH)
+        return fell & (np.cumsum(fell) <= _BATCH)
 
     def _check(self) -> tuple[int, Array] | None:
         """Each clear fall is tried on both sides of the commit, since another commit may be its cause."""
@@ -133,9 +133,9 @@ class Bisection:
         best, is_bad = np.argmax(bits := _bits(good, bad)), np.cumsum(chances)[:-1].clip(0, 1)
         tells = _bits(good[best], bad[best], is_bad)
         commit = max(set(range(self.commits)) - self.skipped, key=lambda number: (tells[number], -number))
-        bits = bits * (self.probes[commit][0] + BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
+        bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
         calls = np.zeros(len(bits), int)
-        while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < BATCH and calls @ bits < 0.7:
+        while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < _BATCH and calls @ bits < 0.7:
             calls[np.argmax(bits * 0.8**calls)] += 1  # A second example teaches more than one example twice.
         return (commit, calls) if calls.any() else None
 

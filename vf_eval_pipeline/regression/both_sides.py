@@ -12,6 +12,7 @@ from vf_eval_pipeline.regression.calls import Calls, Series
 from vf_eval_pipeline.regression.comparison import Comparison
 from vf_eval_pipeline.regression.decision import Decision, Terms, within
 from vf_eval_pipeline.regression.deltas import Tolerances
+from vf_eval_pipeline.regression.early import Evidence
 from vf_eval_pipeline.regression.explanation import Groups
 from vf_eval_pipeline.regression.packing import Array
 from vf_eval_pipeline.regression.reference import Acceptance, Reference, grades
@@ -21,6 +22,7 @@ from vf_eval_pipeline.regression.trial import MOST_CALLS, MOST_CONFIRMED, Allowa
 
 OLD_RETRIES = 2
 
+_IN_STEP = 0.005
 _FEW = 2  # So few losses are no broad drop, whatever the other examples do.
 _MOSTLY = 0.75  # An old agent that passes less often cannot be shown to be better on one example.
 
@@ -72,10 +74,15 @@ class BothSides:
         """Empty once more calls could not change the verdict."""
         old, nothing = self._calls(self._old), np.zeros_like(self._asked)
         self._needs_all = self._needs_all or bool(old.stuck.any())  # Or an agent that cannot run would excuse all.
-        first = (self._asked - old.worked).clip(0) * ((self._failing | self._needs_all) & ~self._known)
+        chosen = self._failing | self._needs_all
+        if self._passed_nothing() and not self._needs_all:  # One example that passes now shows whether it works at all.
+            control = np.flatnonzero(~self._failing)[:1]
+            self._needs_all = bool(old.asked[control].all())
+            chosen = chosen | self._needs_all | np.isin(np.arange(old.size), control)
+        first = (self._asked - old.worked).clip(0) * (chosen & ~self._known)
         if (first := np.minimum(first, self._asked * (1 + OLD_RETRIES) - old.asked).clip(0)).any():
             return self._named(first, nothing)
-        if self._cannot_run():
+        if self._why_useless():
             return Wanted({}, {})
         reference, now = self._reference(), self._calls(self.tally.plus(self.follow_ups))
         lost, open_ = self._losses(reference, now)
@@ -99,36 +106,65 @@ class BothSides:
         return self._named(level, new)
 
     def comparison(self, slices: Mapping[str, Groups] | None = None) -> Comparison:
-        old = self._calls(self._old)
         found = self._decision(self._reference(), 0).comparison(slices)
-        assert found is not None
-        if self._cannot_run():
-            found.verdict = found.paired.verdict = "invalid"
-            found.regressed = found.improved = False
+        # Further calls went where the old agent was passing, so the figures are of its first calls alone.
+        even = self._decision(self._reference(first_calls=True), 0).comparison(slices)
+        assert found and even
+        for name in ("pass_rate_delta", "passed_delta", "failed_delta", "paired", "metric_deltas", "slices"):
+            setattr(found, name, getattr(even, name))
+        if why := self._why_useless():
+            found.verdict, found.reasons = "invalid", [f"{why}, which leaves too little to compare with."]
             found.paired.examples, found.fixed_examples, found.metric_deltas, found.budget_deltas = 0, [], [], []
-            errors = f"{old.stuck.sum():,} of {count(int(np.count_nonzero(old.asked)), 'example')}"
-            found.reasons = [f"The old agent ended in errors on {errors}, which leaves too little to compare with."]
+        elif not found.fails and (evidence := self._in_step()).decided:
+            lost = f"{evidence.lost:,} times only the old one passed, and {evidence.won:,} times only the new"
+            found.verdict, found.found = "regression", ["drop"]
+            found.reasons = [f"Both agents were called again: {lost} (p < {_IN_STEP:g} for that by chance)."]
+        found.paired.verdict, found.regressed = found.verdict, found.verdict == "regression"
+        found.improved = even.improved and not why
         if spared := int(self._spared().sum()):
             found.notes.append(f"The old agent is taken to pass the {count(spared, 'example')} that passed now.")
             found.budget_deltas = []  # These were not measured on enough of its calls.
             found.metric_deltas = [row for row in found.metric_deltas if row.severity != "soft"]
         return found
 
+    def _in_step(self) -> Evidence:
+        """Each pair of further calls is a fair toss if nothing changed, however its example came to be chosen."""
+        evidence, further = Evidence(_IN_STEP), []
+        for calls in (self._calls(self._old), self._calls(self.tally.plus(self.follow_ups))):
+            passed, turn = calls.values(Series.passing(calls.gates)), calls.turn
+            kept = np.flatnonzero((turn >= self._asked[calls.example]) & ~calls.tally.errored & ~np.isnan(passed))
+            further.append({(calls.example[at], turn[at]): int(passed[at]) for at in kept})
+        accepted = {name for acceptance in self.accepted for name in acceptance.tally.ids}
+        shared = [key for key in further[0].keys() & further[1].keys() if self.tally.ids[key[0]] not in accepted]
+        pairs = sorted((further[0][key], further[1][key]) for key in shared)  # Wins first, so that only the end counts.
+        for old, new in pairs if self.terms.tolerances == Tolerances() else ():
+            evidence.add((1, old), (1, new))
+        evidence.lost = pairs.count((1, 0))
+        return evidence
+
     def _calls(self, tally: Tally) -> Calls:
         return Calls(tally, tally.calls, np.arange(len(tally.ids)), len(tally.ids))
 
-    def _cannot_run(self) -> bool:
-        old = self._calls(self._old)
-        return bool(old.stuck.sum() * 2 > len(self._asked))
+    def _passed_nothing(self) -> bool:
+        return bool(self._old.calls and not self._old.passed.any() and not self._known.any())
+
+    def _why_useless(self) -> str | None:
+        """An old agent that does not work here would make every failure a known one."""
+        old, examples = self._calls(self._old), count(len(self._asked), "example")
+        if old.stuck.sum() * 2 > len(self._asked):
+            return f"The old agent ended in errors on {old.stuck.sum():,} of {examples}"
+        return f"The old agent passed none of the {examples}" if self._passed_nothing() and old.asked.all() else None
 
     def _spared(self) -> Array:
         spared: Array = ~self._known & (self._calls(self._old).asked == 0)
         return spared
 
-    def _reference(self) -> Reference:
+    def _reference(self, *, first_calls: bool = False) -> Reference:
         """An example that passes now, and that the old agent was spared, is taken to have passed before."""
         assumed = self.tally.only(np.array(self.tally.ids, object)[self._spared()])
-        return self.stored.with_calls(self._old.plus(assumed)).after(*self.accepted)
+        old = self._old
+        old = old.keeping(self._calls(old).turn < self._asked[old.example]) if first_calls else old
+        return self.stored.with_calls(old.plus(assumed)).after(*self.accepted)
 
     def _losses(self, reference: Reference, now: Calls) -> tuple[Array, Array]:
         """The examples that do worse on some gate; and those of them that may yet be shown to be broken."""

@@ -86,7 +86,7 @@ class Calls:
             values = self.values(series)
             kept = self._usable & ~np.isnan(values)
             if extra is not None:
-                kept &= self._turn < self.asked[self.example] + extra
+                kept &= self.turn < self.asked[self.example] + extra
             example, values = self.example[kept], values[kept]
             powers = [None, values] if series.rows == 2 else [None, values, square := values * values, square * values]
             self._sums[series, extra] = np.array([np.bincount(example, power, self.size) for power in powers], float)
@@ -131,10 +131,10 @@ class Calls:
     def regular(self) -> Array:
         """Whether each call is one that worked, of as many as the run itself asked for."""
         regular: Array = ~self.tally.errored
-        return regular & (self._turn < self.asked[self.example]) if self.own < self.tally.calls else regular
+        return regular & (self.turn < self.asked[self.example]) if self.own < self.tally.calls else regular
 
     @cached_property
-    def _turn(self) -> Array:
+    def turn(self) -> Array:
         """How many usable calls on the same example came before each call."""
         order = np.argsort(self.example, kind="stable")
         usable = self.count(self._usable)

@@ -153,7 +153,7 @@ class Tally(Packed):
         """The calls on some of the examples."""
         wanted = set(ids)
         chosen = np.array([name in wanted for name in self.ids], bool)
-        kept = self._with_calls(chosen[self.example])
+        kept = self.keeping(chosen[self.example])
         return structs.replace(
             kept,
             ids=[name for name in self.ids if name in wanted],
@@ -163,9 +163,10 @@ class Tally(Packed):
         )
 
     def without_calls(self) -> "Tally":
-        return self._with_calls(np.zeros(self.calls, bool))
+        return self.keeping(np.zeros(self.calls, bool))
 
-    def _with_calls(self, kept: Array) -> "Tally":
+    def keeping(self, kept: Array) -> "Tally":
+        """With only these calls."""
         return structs.replace(
             self,
             example=self.example[kept],
