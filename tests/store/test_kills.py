@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import shutil
 
 import pytest
 
@@ -45,9 +46,16 @@ def saved(project, table):
 def test_a_kill_loses_nothing(project, lines, seed):
     phase = list(PHASES)[seed % len(PHASES)]
     interface = "prune" if phase == "compacting" else ("cli", "dagster")[seed // len(PHASES) % 2]
-    prepare(project, interface)
-    at = random.Random(seed).randint(1, lines[interface][phase] * 49 // 50)
-    assert kill(project, interface, phase, at).returncode == -9
+    counted = lines[interface][phase]
+    for _ in range(4):  # How many lines run depends on timing, so a run may end before the line that was chosen.
+        for path in list(project.root.iterdir()):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        prepare(project, interface)
+        killed = kill(project, interface, phase, random.Random(seed).randint(1, counted * 49 // 50))
+        if killed.returncode == -9:
+            break
+        counted = json.loads(killed.stdout.splitlines()[-1])[phase]
+    assert killed.returncode == -9
 
     for folder in ("runs", "examples", "scores", "verdicts", "comparisons", "experiments"):
         if list(project.store.glob(f"{folder}/*")):

@@ -13,10 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 PHASES = {
-    "executing": ("engine/scheduler.py", "engine/plan.py"),
+    "executing": ("engine/scheduler.py", "engine/plan.py", "engine/measuring.py"),
     "judging": ("engine/calls.py", "engine/scoring.py", "engine/tracking.py"),
     "flushing": ("store/journal.py", "store/executions.py", "store/writing.py", "store/files.py"),
-    "summarizing": ("engine/evaluation.py", "engine/summarizing.py", "store/catalog.py", "store/comparisons.py"),
+    "summarizing": ("engine/evaluation.py", "engine/gate.py", "store/catalog.py", "store/comparisons.py"),
     "exporting": ("engine/files.py", "engine/export.py", "reports/output.py", "store/experiments.py"),
     "compacting": ("store/compact.py",),
 }

@@ -275,7 +275,7 @@ _EVENTS: dict[str, Any] = {
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and _watches and not getattr(_own, "busy", False):
+    if _watches and event in _EVENTS and not getattr(_own, "busy", False):
         with unwatched(), suppress(Exception):  # Looking on must never fail the user's code.
             _EVENTS[event](*arguments)
 
