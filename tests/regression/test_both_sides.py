@@ -15,9 +15,16 @@ from vf_eval_pipeline.regression.reference import Acceptance, PastRun
 
 RED, GREEN, OPEN, INVALID = "regression", "no-regression", "inconclusive", "invalid"
 SAID = {
-    "1": True, "0": False, "E": ERROR, "-": None, "h": 0.9, "l": 0.6,
-    "s": {"right": False, "safe": True}, "u": {"right": False, "safe": False},
-    "b": {"right": True, "safe": True}, "t": {"right": True, "soft": False},
+    "1": True,
+    "0": False,
+    "E": ERROR,
+    "-": None,
+    "h": 0.9,
+    "l": 0.6,
+    "s": {"right": False, "safe": True},
+    "u": {"right": False, "safe": False},
+    "b": {"right": True, "safe": True},
+    "t": {"right": True, "soft": False},
 }
 
 

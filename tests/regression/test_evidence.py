@@ -320,7 +320,9 @@ def test_a_tally_whose_columns_do_not_fit_is_refused(damage):
         Tally.from_wire(whole | {damage: wrong})
 
 
-@pytest.mark.parametrize("values", [[0, 1], [-1, 300], [0.5, 2], [2.0**32, 2.0**70], [np.nan, 1], [np.inf, 1]])
+@pytest.mark.parametrize(
+    "values", [[0, 1], [-1, 300], [0.5, 2], [0.5, 0.25], [2.0**32, 2.0**70], [np.nan, 1], [np.inf, 1]]
+)
 def test_any_score_comes_back_from_the_store_as_it_was(values):
     stored = structs.replace(tally("1", "1"), scores=np.array([values], float))
     np.testing.assert_array_equal(Tally.from_bytes(stored.to_bytes()).scores, stored.scores, strict=True)
@@ -328,3 +330,8 @@ def test_any_score_comes_back_from_the_store_as_it_was(values):
 
 def test_a_file_of_format_1_stays_readable():
     assert Tally.from_wire(tally("1").to_wire() | {"format": 1}).ids == ["e0"]
+
+
+def test_a_follow_up_that_measures_an_example_does_not_make_up_for_the_runs_own_skip():
+    run = PastRun(tally("-", "1"), tally("1"))
+    assert Reference().after(PastRun(tally("1", "1")), run).left_out == ["run"]

@@ -6,6 +6,7 @@ import pytest
 
 from support.lines import ERROR, Line, breaking, coin, good, outage
 from vf_eval_pipeline.regression.comparison import Comparison
+from vf_eval_pipeline.regression.decision import Decision
 from vf_eval_pipeline.regression.tally import Measure
 
 
@@ -182,3 +183,114 @@ def test_each_kind_of_drop_is_found_once():
 def test_a_stored_comparison_without_the_later_fields_reads_as_no_gain():
     wire = Line(2).plain(good).gate(good).to_wire()
     assert not Comparison.from_wire({key: value for key, value in wire.items() if key != "improved"}).improved
+
+
+def test_an_unchanged_run_names_its_reference_and_has_no_follow_ups_or_change_of_dataset():
+    found = Line(2).plain(good).gate(good)
+    assert (found.baseline_run_id, found.follow_ups, found.dataset_change) == ("run1", None, None)
+
+
+def test_an_invalid_first_run_is_compared_with_nothing():
+    found = Line(2).gate(lambda n: {"right": ERROR})
+    assert (found.metric_deltas, found.dataset_change, found.compared_with, found.flaky) == ([], None, None, False)
+
+
+def test_an_invalid_run_names_no_example_as_broken():
+    found = Line(4).plain(good).gate(lambda n: None if n else False)
+    assert (found.verdict, found.broken) == ("invalid", [])
+
+
+def test_follow_ups_do_not_change_the_paired_difference_and_are_of_the_new_agent():
+    found = Line(2).plain(good).gate(in_turn("01", "1"))
+    assert (found.paired.difference, found.follow_ups.calls, found.follow_ups.old_agent) == (-0.5, 1, 0)
+
+
+@pytest.mark.parametrize(("flaky", "runs"), [(False, ["run1"]), (True, ["run1", "run2"])])
+def test_a_plain_run_that_lost_an_example_is_compared_with_only_in_a_flaky_eval(flaky, runs):
+    line = Line(9).plain(coin(0) if flaky else good, repetitions=2).plain(breaking(1))
+    assert line.gate(good).compared_with.run_ids == runs
+
+
+def test_a_flaky_run_with_the_same_pass_rate_is_no_gain_however_sure_its_wins_are():
+    line = Line(41).plain(coin(40, lambda n: n >= 20), examples=[*range(20)] * 20 + [*range(20, 41), 40])
+    line.examples = range(40)
+    found = line.gate(lambda n: n < 20, max_follow_ups=0)
+    assert found.paired.gain_p_value < 0.005 and not found.improved
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        ([True], [ERROR, None], "inconclusive"),
+        ([False], [ERROR, None], "no-regression"),
+        ([True], [ERROR, True], "no-regression"),
+        ([True, False], [ERROR, False], "no-regression"),
+    ],
+)
+def test_a_gates_error_is_a_doubt_where_an_example_that_passed_has_no_verdict_now(before, now, verdict):
+    turns = iter([*before, *now])
+
+    def agent(n):
+        return {"right": True if n else next(turns)}
+
+    line = Line(20).plain(agent, examples=[0] * len(before) + [*range(1, 20)])
+    assert line.gate(agent, 2).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("now", "rescored", "rows"), [("new", True, ["new"]), ("new", False, ["new", "old"]), ("kept", False, ["old"])]
+)
+def test_a_metric_is_listed_as_gone_unless_its_changed_form_was_scored_again(now, rescored, rows):
+    def line(*keys):
+        return Line(2, [Measure(key, "same", key=key) for key in keys])
+
+    def agent(*keys):
+        return lambda n: {"right": True, **dict.fromkeys(keys, True)}
+
+    earlier = ["old", "kept"] if now == "kept" else ["old"]
+    reference, tally = line(*earlier).plain(agent(*earlier)).reference, line(now).tally(agent(now), range(2))
+    found = Decision(reference.rescored(tally) if rescored else reference, tally).comparison()
+    assert [row.key for row in found.metric_deltas if row.key in ("old", "new")] == rows
+
+
+def test_a_deterministic_metric_is_shown_against_each_examples_latest_result():
+    line = Line(2).plain(breaking(0)).plain(good)
+    assert line.gate(good).metric_deltas[0].baseline_pass_rate == 1
+
+
+def test_a_mean_score_is_over_the_examples_that_both_sides_have():
+    line = Line(2).plain(lambda n: 0.75)
+    line.examples = range(3)
+    assert line.gate(lambda n: 0.75 if n < 2 else 1).metric_deltas[0].current_mean_score == 0.75
+
+
+def test_a_new_or_gone_metric_that_never_passes_has_a_rate_of_zero():
+    line = Line(2).plain(lambda n: {"right": True, "gone": False})
+    _, new, gone = line.gate(lambda n: {"right": True, "new": False}).metric_deltas
+    assert (new.current_pass_rate, gone.baseline_pass_rate) == (0, 0)
+
+
+def test_a_guarded_cost_that_is_no_longer_reported_is_a_regression():
+    assert Line(2).plain(spending(2)).gate(good, usage_increase_threshold=1).found == ["budget"]
+
+
+def test_an_example_is_listed_as_removed_once():
+    line = Line(3).plain(good)
+    line.examples = range(2)
+    assert line.gate(good).dataset_change.removed == ["e2"] and line.gate(good).dataset_change is None
+
+
+def test_an_example_whose_edit_was_undone_is_not_listed_as_removed():
+    line = Line(4)
+    line.name = type("Names", (), {"format": lambda _, n: f"e{str(n)[0]}"})()
+    line.plain(good).examples = [0, 1, 2, 30]
+    line.gated(good, 1).examples = range(4)
+    assert line.gate(good).dataset_change is None
+
+
+@pytest.mark.parametrize(("rule", "kinds"), [("adaptive", ["drop"]), ("paired", [])])
+def test_an_early_test_that_found_a_drop_decides_the_verdict(rule, kinds):
+    found = Line(2).plain(breaking(0)).gate(good)
+    found.rule = rule
+    found.stopped_early("Seven did worse.")
+    assert (found.verdict, found.regressed, found.improved, found.found) == ("regression", True, False, kinds)

@@ -119,6 +119,7 @@ def half():
         ([55, 75, 75], (150, 200)),
         ([52, 64, 64], (128, 200)),
         ([65, 65, 80], (210, 300)),
+        ([65, 65, 95], (225, 300)),
     ],
 )
 def test_a_gain_begins_a_new_level_once_a_second_run_has_made_it_sure(passes, pool):
@@ -149,6 +150,7 @@ def test_a_score_of_one_is_no_ceiling():
         ([38, 38], (500, 1000), False),
         ([38, 38, 38], (500, 1000), True),
         ([30, 50, 50], (500, 1000), True),
+        ([44, 10, 50, 50], (500, 1000), True),
         ([30, 50, 50, 49], (500, 1000), True),
         ([30, 50, 50, 50], (650, 1300), False),
         ([30, 50, 50, 50, 47], (697, 1400), False),
@@ -277,3 +279,35 @@ def test_an_outage_that_ended_is_no_part_of_the_usual_rate_but_a_small_rise_is()
     assert errors(2, 2, 30, 30, 1).usual == (300, 5)
     assert errors(2, 2, 3, 4, 1).usual == (500, 12)
     assert (errors(2, 3, 4).lately, errors(2).p_value) == ((200, 7), 1)
+
+
+def test_at_a_new_level_an_example_that_fails_now_starts_anew_too():
+    found = history(run((500, 1000), "10"), *[run((70, 100), "0")] * 2)
+    assert shown(found.pool.sums) == [(140, 200), (0, 2)]
+
+
+def test_accepting_one_example_leaves_the_record_of_another_that_never_passed():
+    assert shown(accepted(run("11", "00"), run("0", ""), whole=False).level.sums) == [(0, 1), (0, 2)]
+
+
+def test_a_broad_drop_is_accepted_as_such_beside_an_example_that_plainly_broke():
+    found = accepted(run(*["1" * 9] * 5), run("1", "00", "00", "00", "000"), whole=True)
+    assert shown(found.records.sums)[0] == (1, 1)
+
+
+@pytest.mark.parametrize("judged", [True, False])
+def test_of_a_run_that_is_kept_out_only_new_examples_join_and_none_with_a_short_or_bad_record(judged):
+    found = history(run((500, 1000), "00", "1", ""))
+    found.pool.alarm()
+    after(found, run((49, 100), "0", "1", "1"), judged=judged)
+    assert shown(found.pool.sums) == [(500, 1000), (0, 2), (1, 1), (1, 1)]
+
+
+@pytest.mark.parametrize("first", ["0000", "1101"])
+def test_a_slide_weighs_a_run_by_the_calls_before_it_whether_they_passed_or_not(first):
+    assert [calls for _, calls in history(run(first), run("0")).pool.trail] == [4]
+
+
+def test_runs_that_are_each_well_within_noise_begin_no_new_level():
+    found = after(history(run((50_000, 100_000))), *nights(*[52] * 100))
+    assert shown(found.pool.sums) == [(55_200, 110_000)]

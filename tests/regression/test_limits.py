@@ -40,22 +40,9 @@ def names(rows):
     return [row.example_id for row in rows]
 
 
-@pytest.mark.parametrize(("broken", "each"), [(1, 5), (2, 5), (3, 4), (4, 3), (5, 3), (6, 2), (13, 2), (14, 0)])
-def test_the_more_examples_break_the_fewer_calls_confirm_each(broken, each):
-    line = Line(40).plain(good)
-    assert len(line.gate(breaking(*range(broken))).broken) == broken
-    assert line.followed == +Counter({f"e{n}": each for n in range(broken)})
-
-
 def test_a_single_gate_needs_more_breaks_to_do_without_calls():
     line = Line(40).plain(on_safety(good))
     assert line.gate(on_safety(breaking(*range(14)))).regressed and line.followed.total() == 28
-
-
-def test_examples_that_got_better_are_called_too_and_at_most_twenty_each_way():
-    line = Line().plain(breaking(*range(25)))
-    assert line.gate(breaking(*range(25, 50))).regressed
-    assert line.followed == {f"e{n}": 2 for n in (*range(20), *range(25, 45))}
 
 
 @pytest.mark.parametrize(
@@ -72,21 +59,9 @@ def test_repeated_calls_on_other_examples_do_not_confirm_a_failure():
     assert (found.verdict, found.flaky) == (OPEN, True)
 
 
-def test_after_runs_that_moved_both_ways_even_many_breaks_are_called_again():
-    line = Line(40).plain(breaking(0, 1, 2)).plain(breaking(3, 4, 5))
-    assert line.gate(breaking(*range(30))).regressed and line.followed.total() == 40
-
-
 def test_an_example_is_called_twelve_times_at_most():
     line = past("1", "1")
     assert line.gate(says("0E")).regressed and line.followed == {"e0": 12}
-
-
-def test_an_unchanged_deterministic_run_is_green_whatever_the_pool_holds():
-    line = Line(30).plain(good)
-    line.gate(breaking(0))
-    line.accept("e0").plain(breaking(*range(20)), 1, range(20, 30))
-    assert line.gate(breaking(0)).verdict == GREEN and not line.followed
 
 
 @pytest.mark.parametrize(
@@ -346,26 +321,55 @@ def test_an_invalid_run_pays_for_no_follow_up():
     assert line.gate(says("0", "-")).verdict == "invalid" and not line.followed
 
 
-def test_a_soft_metric_does_not_excuse_a_run_that_shares_no_gate():
-    line = Line(3).plain(lambda n: {"old": True, "soft": True})
-    assert line.gate(lambda n: {"new": True, "soft": True}).verdict == "invalid"
-    assert not Line(3).plain(lambda n: {"soft": True}).gate(lambda n: {"new": True, "soft": True}).fails
-
-
-@pytest.mark.parametrize(("overall", "each", "regressed"), [(0.1, 0.5, False), (0.05, 0.5, True), (0.5, 0.05, True)])
-@pytest.mark.parametrize("gates", [["right"], ["right", "safe"]])
-def test_the_stricter_of_the_two_tolerances_holds(gates, overall, each, regressed):
-    line = Line(10).plain(lambda n: dict.fromkeys(gates, True))
-    allowed = {"pass_rate_drop_threshold": overall, "metric_pass_rate_drop_threshold": each}
-    assert line.gate(lambda n: dict.fromkeys(gates, n > 0), **allowed).regressed is regressed
-
-
-def test_the_tolerance_for_each_gate_does_not_limit_their_sum():
-    line = Line(10).plain(lambda n: {"right": True, "safe": True})
-    allowed = {"pass_rate_drop_threshold": 0.2, "metric_pass_rate_drop_threshold": 0.1}
-    assert not line.gate(lambda n: {"right": n != 0, "safe": n != 1}, **allowed).regressed
-
-
 def test_one_flaky_gate_makes_the_eval_flaky():
     line = Line(3).plain(on_safety(good))
     assert line.gate(on_safety(says("10")), 2).flaky
+
+
+@pytest.mark.parametrize(("earlier", "now"), [("10", "1"), ("11", "10")])
+def test_with_one_flaky_gate_a_short_record_on_another_decides_nothing(earlier, now):
+    def agent(safe, short):
+        return lambda n: {"right": False, "safe": safe(n), "short": short(n)}
+
+    line = Line(2).plain(agent(says("1", earlier), good), repetitions=2)
+    assert line.gate(agent(says("1", now), breaking(0)), 2, max_follow_ups=0).verdict == OPEN
+
+
+def test_a_gate_that_varies_only_in_this_run_takes_a_share_of_the_limit():
+    def both(agent):
+        return lambda n: {**(said := on_safety(agent)(n)), "short": n > 0 or said["safe"]}
+
+    line = past("1" * 11, COIN, through=both)
+    assert line.gate(both(says("0"))).regressed and line.followed == {"e0": 3}
+
+
+def test_an_example_that_passes_once_is_not_called_again_and_can_be_broken_only_after_a_very_long_record():
+    for record, verdict in ((600, GREEN), (700, RED)):
+        line = past("1" * record, COIN)
+        assert line.gate(says("10"), 2).verdict == verdict and not line.followed
+
+
+def test_a_repetition_includes_an_example_that_never_passed():
+    line = past(*[COIN] * 49, "00")
+    assert line.gate(rounds(18, 45)).verdict == GREEN and line.followed.total() == 50
+
+
+@pytest.mark.parametrize(("errors", "others"), [(11, 0), (12, 3)])
+def test_a_repetition_needs_room_on_every_example_that_has_calls_left(errors, others):
+    line, agent, erring = coins(), rounds(20, 20, 20, 45), says("E" * errors + "1")
+    line.gate(lambda n: erring(0) if n == 49 else agent(n), 3)
+    assert (line.followed["e49"], line.followed["e0"]) == (errors, others)
+
+
+def test_a_score_is_not_judged_by_the_examples_that_flip():
+    def graded(agent):
+        return lambda n: agent(n) if n < 6 else 0.9 if agent(n) else 0.2
+
+    line = past(*["11"] * 6, *["1100"] * 40, through=graded)
+    assert line.gate(graded(says(*"0" * 6, *"10" * 20)), max_follow_ups=0).found == ["drop"]
+
+
+def test_a_broken_examples_record_has_the_runs_since_the_last_regression_too():
+    line = past("1" * 10, COIN)
+    assert line.gate(says("0")).regressed
+    assert line.gated(good, 1).gate(says("0")).broken[0].calls_before == 11

@@ -7,6 +7,8 @@ from support.lines import ERROR, NOON, breaking, good, record
 from vf_eval_pipeline import EvalError, Report, Usage, compare_models
 from vf_eval_pipeline.analysis.summary import summarize
 from vf_eval_pipeline.core.outcomes import RecordsInMemory
+from vf_eval_pipeline.regression import models
+from vf_eval_pipeline.regression.policy import Policy
 
 PROMOTE, KEEP, REVIEW = "promote-candidate", "keep-baseline", "needs-review"
 GROUNDED = "answer.groundedness"
@@ -88,7 +90,9 @@ def test_an_only_gate_is_judged_by_the_paired_test_alone():
     assert decision(runs("a", 20), runs("b", 5)) == REVIEW
 
 
-@pytest.mark.parametrize(("score", "examples", "expected"), [(0.85, 20, PROMOTE), (0.84, 20, KEEP), (0.6, 3, PROMOTE)])
+@pytest.mark.parametrize(
+    ("score", "examples", "expected"), [(0.85, 20, PROMOTE), (0.84, 20, KEEP), (0.6, 3, PROMOTE), (0.6, 5, KEEP)]
+)
 def test_a_score_rules_a_candidate_out_past_its_max_drop_and_beyond_noise(score, examples, expected):
     then, now = (
         model(name, lambda n, s=s: s, range(examples), cost_usd=cost)
@@ -293,3 +297,64 @@ def test_the_strict_rule_ranks_candidates_only_by_objectives():
     reports = model("a", cost_usd=4), model("b", cost_usd=2), model("c", cost_usd=1)
     assert chosen(*reports, rule="strict") == (PROMOTE, None)
     assert chosen(*reports, rule="strict", objectives=least("costUsd")) == (PROMOTE, "c")
+
+
+@pytest.mark.parametrize(("won", "lost", "expected"), [(0, 5, REVIEW), (0, 6, KEEP), (5, 0, REVIEW), (6, 0, PROMOTE)])
+def test_after_an_early_test_it_takes_one_more_example_either_way(won, lost, expected):
+    found = models.compare([model("a", failing(won)), model("b", failing(lost))], "a", Policy(), looks=2)
+    assert found.candidates[0].decision == expected
+
+
+@pytest.mark.parametrize(("examples", "expected"), [(60, REVIEW), (80, PROMOTE)])
+def test_one_loss_is_no_worse_once_a_drop_of_five_points_is_ruled_out(examples, expected):
+    pair = model("a", good, range(examples), cost_usd=2), model("b", failing(1), range(examples), cost_usd=1)
+    assert decision(*pair) == expected
+
+
+@pytest.mark.parametrize(("score", "expected"), [(0.9, KEEP), (1, PROMOTE)])
+def test_scores_of_only_zeros_and_ones_on_both_sides_say_no_more_than_the_passes(score, expected):
+    then, now = model("a", cost_usd=2), model("b", cost_usd=1)
+    for n, (old, new) in enumerate(zip(then.records, now.records, strict=True)):
+        old.metrics[0].score, new.metrics[0].score = (score, 0) if n else (0, 1)
+    assert decision(then, now) == expected
+
+
+def test_groundedness_counts_as_the_only_metric_and_has_no_figure_if_it_always_skips():
+    assert decision(*(model(name, lambda n: {GROUNDED: 0.6}) for name in "ab")) == KEEP
+    assert compare(grounded("a", None), grounded("b", None)).candidates[0].groundedness_score is None
+
+
+def test_groundedness_that_was_soft_for_the_baseline_is_no_gain():
+    then = grounded("a", 0.85)
+    for one in then.records:
+        one.metrics[1].severity = "soft"
+    assert decision(then, grounded("b", 0.95), objectives=most("groundednessScore")) == REVIEW
+
+
+def test_a_limit_on_cost_takes_the_kind_of_cost_that_the_candidate_reports():
+    limit = {"costUsd": {"max": 20}}
+    assert decision(model("a"), model("b", ms=50, veryfront_charge_usd=1), constraints=limit) == PROMOTE
+
+
+def test_a_cost_that_some_records_lack_does_not_spoil_a_saving():
+    assert decision(model("a", cost_usd=0.01), model("b", ms=50, cost_usd=lambda n: 0.02 if n else None)) == PROMOTE
+
+
+@pytest.mark.parametrize(("figure", "expected"), [("costUsd", PROMOTE), ("p95Ms", REVIEW)])
+def test_a_better_model_may_cost_more_within_a_limit_on_cost(figure, expected):
+    pair = model("a", failing(10), cost_usd=1), model("b", cost_usd=2)
+    assert decision(*pair, constraints={figure: {"max": 999}}) == expected
+
+
+def test_only_the_ratio_of_the_weights_counts():
+    [found] = compare(model("a", cost_usd=1), model("b", cost_usd=3), objectives=least("costUsd", 3)).candidates
+    assert found.objective_score == -2
+
+
+def test_the_strict_rule_names_the_first_candidate_that_needs_review_whatever_it_gained():
+    assert chosen(model("a", failing(1)), model("b", numbers=range(1, 20)), model("c"), rule="strict") == (REVIEW, "b")
+
+
+def test_a_cost_is_complete_on_a_single_record_and_where_an_error_had_one_too():
+    found = compare(model("a", numbers=[0], cost_usd=1), model("b", lambda n: n > 0 or ERROR, cost_usd=1))
+    assert [row["costUsd"] for row in found.models] == [1, 20]

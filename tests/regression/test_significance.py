@@ -149,7 +149,7 @@ def flips(lost, won, same=0):
     return +Counter({(1, 1, 0, 1): lost, (0, 1, 1, 1): won, (1, 1, 1, 1): same})
 
 
-@pytest.mark.parametrize(("lost", "won"), [(1, 0), (5, 0), (7, 2), (3, 3), (2, 9), (900, 800)])
+@pytest.mark.parametrize(("lost", "won"), [(1, 0), (5, 0), (7, 2), (3, 3), (2, 9), (1, 30), (900, 800)])
 def test_with_one_call_each_the_paired_test_is_mcnemars(lost, won):
     exact = sum(math.comb(lost + won, k) for k in range(won + 1)) / 2 ** (lost + won)
     assert paired_test(flips(lost, won, 4)).p_value == pytest.approx(exact)
@@ -216,3 +216,12 @@ def test_the_paired_verdict_on_a_hundred_examples(lost, won, tolerance, verdict)
 
 def test_holms_correction():
     assert holm([0.04, 0.01, 0.03, 0.6, 0.7]) == pytest.approx([0.12, 0.05, 0.12, 1, 1])
+
+
+def test_a_rise_in_cost_is_relative_however_small_the_amounts_are():
+    before = [1e-6, 2e-6, 3e-6, 4e-6, 1e-2]
+    assert rose("costUsd", amounts(before), amounts([2 * value for value in before]))
+
+
+def test_without_a_loss_a_drop_has_a_p_value_of_one():
+    assert paired_test(flips(0, 3, 4)).p_value == 1

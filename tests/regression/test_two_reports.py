@@ -7,6 +7,8 @@ from support.lines import ERROR, NOON, breaking, good, record, report
 from vf_eval_pipeline import EvalError, Report, Usage, compare_to_baseline
 from vf_eval_pipeline.analysis.summary import summarize
 from vf_eval_pipeline.core.outcomes import RecordsInMemory
+from vf_eval_pipeline.regression.baseline import compare_reports
+from vf_eval_pipeline.regression.deltas import Tolerances
 
 RED, GREEN = "regression", "no-regression"
 
@@ -197,3 +199,97 @@ def test_slices_have_the_shared_examples_and_the_largest_drop_comes_first(rule):
     found = compare_to_baseline(run(range(1, 10), [1, 3]), run(range(9), []), rule=rule, by="half")
     assert [(row.value, row.examples, row.difference) for row in found.slices["half"]] == [("b", 4, -0.5), ("a", 4, 0)]
     assert compare_to_baseline(run([1], []), run([1], []), rule=rule).slices is None
+
+
+@pytest.mark.parametrize("rule", ["strict", "paired", "adaptive"])
+def test_a_run_of_another_eval_is_no_baseline(rule):
+    other = report(good, 1)
+    other.eval_id = "eval:other"
+    with pytest.raises(EvalError, match="same eval"):
+        compare_to_baseline(report(good, 1), other, rule=rule)
+
+
+def test_only_the_adaptive_rule_compares_across_targets_and_it_names_the_change():
+    now, then = report(good, 1, target="agent:new"), report(good, 1)
+    with pytest.raises(EvalError, match="same eval and target"):
+        compare_to_baseline(now, then)
+    assert [len(compare_to_baseline(one, then, rule="adaptive").changes) for one in (now, then)] == [1, 0]
+
+
+@pytest.mark.parametrize(("lost", "expected"), [(5, "inconclusive"), (6, RED)])
+def test_after_an_early_test_the_paired_rule_has_half_of_its_error_rate(lost, expected):
+    found = compare_reports(report(breaking(*range(lost))), report(good), Tolerances(), "paired", looks=2)
+    assert found.verdict == expected
+
+
+def test_the_deltas_are_this_runs_figures_minus_the_baselines():
+    found = compare_to_baseline(report(breaking(0, 1, 2), 4), report(breaking(0), 4))
+    assert (found.pass_rate_delta, found.passed_delta, found.failed_delta, found.dataset_change) == (-0.5, -2, 2, None)
+    [row] = found.metric_deltas
+    assert (row.baseline_pass_rate, row.baseline_failed, row.baseline_mean_score) == (0.75, 1, 0.75)
+    assert (row.current_pass_rate, row.current_failed, row.current_mean_score) == (0.25, 3, 0.25)
+    assert not any(budget.beyond_noise for budget in found.budget_deltas)
+
+
+def test_an_example_that_was_only_removed_or_only_edited_is_a_change_of_the_dataset():
+    edited = of([structs.replace(record(0, True), input="other")])
+    assert compare_to_baseline(report(good, 1), report(good, 2)).dataset_change.removed == ["e1"]
+    assert compare_to_baseline(edited, report(good, 1)).dataset_change.changed == ["e0"]
+
+
+def test_a_gain_too_sure_for_a_float_is_a_gain_and_no_shared_example_is_none():
+    assert compare_to_baseline(report(good, 1100), report(lambda n: False, 1100)).improved
+    assert not compare_to_baseline(calls({0: "1"}), calls({1: "1"})).improved
+
+
+def test_with_other_repetitions_the_strict_rule_compares_cost_per_record():
+    once, twice = calls({0: "1"}), calls({0: "11"})
+    once.summary.usage, twice.summary.usage = Usage(cost_usd=1), Usage(cost_usd=2)
+    assert verdict(twice, once, usage_increase_threshold=0) == GREEN
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [({}, GREEN), ({"failed_delta_threshold": 1}, GREEN), ({"failed_delta_threshold": 0}, RED)],
+)
+def test_a_tolerated_drop_allows_its_failures_unless_they_are_limited_too(limits, expected):
+    tolerated = {"pass_rate_drop_threshold": 0.5, "metric_pass_rate_drop_threshold": 0.5}
+    assert verdict(report(breaking(0), 4), report(good, 4), **tolerated, **limits) == expected
+
+
+@pytest.mark.parametrize(("failing", "expected"), [(1, GREEN), (2, RED)])
+def test_each_metric_has_its_own_tolerance(failing, expected):
+    tolerated = {"pass_rate_drop_threshold": 1, "metric_pass_rate_drop_threshold": 0.25}
+    assert verdict(report(breaking(*range(failing)), 4), report(good, 4), **tolerated) == expected
+
+
+@pytest.mark.parametrize(("said", "rate"), [((True, False), 0.5), ((None, None), 1)])
+def test_metrics_that_count_as_one_have_the_pass_rate_of_all_their_results(said, rate):
+    one = record(0, dict(zip(("soft1", "soft2"), said, strict=True)))
+    one.metrics[:] = [structs.replace(result, name="soft", key=result.name) for result in one.metrics]
+    both = of([one])
+    both.summary.statistics = None
+    assert compare_to_baseline(both, both).metric_deltas[0].current_pass_rate == rate
+
+
+@pytest.mark.parametrize(("by_name", "rows"), [(None, 2), (0, 1), (1, 1)])
+def test_the_adaptive_rule_too_goes_by_name_only_if_a_report_has_no_statistics(by_name, rows):
+    pair = twins(4, 4), twins(4, 4)
+    if by_name is not None:
+        pair[by_name].summary.statistics = None
+    found = compare_to_baseline(*pair, rule="adaptive")
+    assert [(row.baseline_pass_rate, row.current_pass_rate) for row in found.metric_deltas] == [(1, 1)] * rows
+
+
+def test_a_report_that_does_not_say_how_many_records_had_a_cost_is_taken_as_complete():
+    then = spending(cost=1)
+    then.summary.usage_coverage = None
+    assert verdict(spending(cost=1), then, usage_increase_threshold=0) == GREEN
+
+
+@pytest.mark.parametrize("missing", ["inputTokens", "outputTokens"])
+def test_a_total_of_tokens_is_not_trusted_if_no_record_is_known_to_report_a_part(missing):
+    now = of([structs.replace(record(0, True), usage=Usage(input_tokens=1, output_tokens=1))])
+    now.summary.usage_coverage = {"inputTokens": 1, "outputTokens": 1}
+    del now.summary.usage_coverage[missing]
+    assert verdict(now, spending(1, tokens=2), usage_increase_threshold=0) == RED
