@@ -4,11 +4,15 @@ import asyncio
 from collections.abc import Mapping
 
 from vf_eval_pipeline.commits.agent import CannotLoad, Commit, OldAgent
+from vf_eval_pipeline.commits.imports import require_current
 from vf_eval_pipeline.commits.repository import Repository
 from vf_eval_pipeline.core.errors import UsageError
 from vf_eval_pipeline.core.report import Report
+from vf_eval_pipeline.core.run import Run
 from vf_eval_pipeline.engine.extra_calls import ExtraCalls, total
 from vf_eval_pipeline.engine.plan import Plan, Planner
+from vf_eval_pipeline.fingerprint.dependencies import version_of
+from vf_eval_pipeline.fingerprint.places import variable_state
 from vf_eval_pipeline.history.line import Checkout, Line
 from vf_eval_pipeline.history.reference import History
 from vf_eval_pipeline.regression.baseline import mostly_errors
@@ -17,6 +21,7 @@ from vf_eval_pipeline.regression.comparison import ComparedWith, Comparison, Fol
 from vf_eval_pipeline.regression.explanation import Groups
 from vf_eval_pipeline.regression.reference import Acceptance
 from vf_eval_pipeline.regression.trial import MOST_CALLS
+from vf_eval_pipeline.store.records import TARGET
 
 
 class MergeBase:
@@ -29,6 +34,7 @@ class MergeBase:
             raise UsageError("--against runs an eval's file at another commit. Name the eval, and give no target.")
         self._repository = repository = Repository(project.root)
         sha = repository.merge_base(name)
+        require_current(repository.top)
         self._checkout = Checkout(sha, tree=repository.tree(sha))
         self.stored = self._stored_run()
         self.agent: OldAgent | None = None
@@ -37,7 +43,8 @@ class MergeBase:
             self.agent = self._load()
         except CannotLoad as error:
             if not self.stored:
-                raise CannotLoad(f'Nothing can be compared with the merge base of "{name}". {error}') from error
+                advice = "To gate a change that mends it, give --against an earlier commit."
+                raise CannotLoad(f'The merge base of "{name}" is of no use. {error}\n{advice}') from error
             self._notes.append(f"Only its stored runs were used. {error}")
 
     def _stored_run(self) -> Report | None:
@@ -47,9 +54,20 @@ class MergeBase:
             its = Checkout.of(run.provenance)
             same = not its.dirty and (its.sha == base.sha or its.tree == base.tree)
             usable = same and verdict != "invalid" and run.run_id < self._plan.run.run_id and not run.assembled
-            if usable and (report := catalog.summarized(run.eval_id, run.run_id)) and not mostly_errors(report):
+            if (
+                usable
+                and not self._other_variables(run)
+                and (report := catalog.summarized(run.eval_id, run.run_id))
+                and not mostly_errors(report)
+            ):
                 return report
         return None
+
+    def _other_variables(self, run: Run) -> bool:
+        """Whether the run's agent read a variable that is now set otherwise, and not by the project itself."""
+        used, own = self._plan.store.rows(run).used().get(TARGET), self._planner.command.project.own_variables()
+        read = version_of(used.entries).items() if used else ()
+        return any(kind == "variable" and name not in own and variable_state(name) != was for (kind, name), was in read)
 
     def _load(self) -> OldAgent | None:
         command, run, sha = self._planner.command, self._plan.run, self._checkout.sha
@@ -58,12 +76,16 @@ class MergeBase:
             raise CannotLoad(f"{run.target} is a deployed service, whose old version cannot be run from git.")
         if sha not in command.commits:
             command.commits[sha] = command.closing.enter_context(Commit(command.project, self._repository, sha))
-        command.commits[sha].share(self._plan.tracking.target.entries)
-        return command.commits[sha].agent(run.eval_id, run.variant, run.fingerprint.settings.get("max_output_tokens"))
+        command.commits[sha].files.share(self._plan.tracking.target.entries)
+        limit = run.fingerprint.settings.get("max_output_tokens")
+        agent = command.commits[sha].agent(self._plan.definition, run.variant, limit)
+        new = f"The merge base of {self._name} has no such eval, so nothing was compared."
+        run.notes += [new] * (not (agent or self.stored or new in run.notes))
+        return agent
 
     def _probes(self) -> ExtraCalls:
         assert self.agent is not None
-        self.agent.commit.share(self._plan.tracking.target.entries)  # Now with what today's calls have read.
+        self.agent.commit.files.share(self._plan.tracking.target.entries)  # Now with what today's calls have imported.
         most = self._plan.run.repetitions * (1 + OLD_RETRIES) + MOST_CALLS
         return ExtraCalls.probing(self._planner, self._plan, self.agent, most)
 
@@ -102,6 +124,8 @@ class MergeBase:
         comparison, cost = sides.comparison(slices), total(old.keep(), new.keep())
         if not self.stored:
             comparison.baseline_run_id = old.plan.run.run_id if old.calls else ""
+        if old.calls and comparison.verdict == "invalid":
+            comparison.notes.append(f"To see the old agent's calls: vf-eval show {old.plan.run.run_id}")
         if old.calls:
             examples = len({*(old.plan.uneven or ()), *(new.plan.uneven or ())})
             comparison.follow_ups = FollowUps(old.calls + new.calls, examples, old_agent=old.calls)
