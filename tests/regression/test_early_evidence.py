@@ -40,8 +40,8 @@ def test_with_more_calls_it_counts_every_way_to_deal_out_the_failures(before, no
 
 
 def test_an_example_is_lost_or_won_by_its_share_of_passes_and_needs_calls_on_both_sides():
-    found = after([((4, 2), (2, 1)), ((4, 3), (2, 1)), ((9, 2), (2, 1)), LOST, ((0, 0), FAIL), (PASS, (0, 0))])
-    assert (found.examples, found.lost, found.won) == (4, 2, 1)
+    found = after([((4, 2), (2, 1)), ((4, 3), (2, 1)), ((9, 2), (2, 1)), LOST, WON, ((0, 0), FAIL), (PASS, (0, 0))])
+    assert (found.examples, found.lost, found.won) == (5, 2, 2)
 
 
 def test_what_comes_after_the_decision_does_not_undo_it():
@@ -52,3 +52,7 @@ def test_what_comes_after_the_decision_does_not_undo_it():
 def test_the_examples_to_go_are_those_that_the_missing_losses_would_take_at_the_rate_so_far():
     assert Evidence(0.05).examples_to_go == pytest.approx(math.log(20, 1.8) * 2)
     assert after([LOST, SAME, SAME, SAME], 0.05).examples_to_go == pytest.approx(math.log(20 / 1.5, 1.8) * 3)
+
+
+def test_any_number_of_wins_is_no_evidence_of_a_drop():
+    assert not after([WON] * 1000).decided

@@ -1,12 +1,15 @@
 """What the gate compares a run with, what it pays for, and which verdict it leaves in the store."""
 
 import json
+import re
 import sys
 
 import pytest
 
 from support.agent import World
+from support.quiz import Quiz
 from vf_eval_pipeline import EvalError, Score, Store, metric, metrics
+from vf_eval_pipeline.engine.extra_calls import total
 from vf_eval_pipeline.history.acceptances import Acceptances
 from vf_eval_pipeline.history.comparing import compare_stored, history_of
 from vf_eval_pipeline.project import Project
@@ -204,3 +207,119 @@ def test_a_run_with_a_required_export_passes_only_once_that_is_sent(world, works
     exporter = Exporter(works)
     report = world.run(platform=exporter, require_export=True, **gated)
     assert (exporter.stored, report.passed, Store().report(report.run_id).passed) == (False, works, works)
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [("adaptive", "Of the first 13 examples"), ("paired", "Of the first 8 examples"), ("strict", "An example that")],
+)
+def test_each_rule_stops_early_by_its_own_error_rate_and_only_on_examples_with_a_record(rule, reason):
+    world = World(40)
+    world.run(world.definition(only=[f"e{n}" for n in range(24)]))
+    world.break_(*world.chances)
+    report = world.gate(regression_rule=rule, stop_early=True, concurrency=1)
+    assert report.comparison.reasons[0].startswith(reason)
+
+
+def test_a_first_run_under_the_strict_rule_is_whole_and_compared_with_nothing():
+    report = World(3).gate(regression_rule="strict", stop_early=True)
+    assert report.run.counts and report.comparison is None
+
+
+def test_a_run_that_stops_under_its_floor_is_no_regression_for_that():
+    world = World(9)
+    world.break_(*world.chances)
+    world.run(definition := world.definition(min_pass_rate=1, concurrency=1))
+    report = world.gate(definition, stop_early=True)
+    assert report.run.selection.stopped_early and report.comparison.verdict == GREEN
+
+
+@pytest.mark.parametrize(("stop_early", "verdict"), [(False, RED), (True, "inconclusive")])
+def test_the_early_test_takes_half_of_the_paired_rules_error_rate(stop_early, verdict):
+    world = World(5)
+    world.run()
+    world.break_(*world.chances)
+    assert world.verdict(regression_rule="paired", stop_early=stop_early) == verdict
+
+
+@pytest.mark.parametrize(("record", "stop_early", "calls"), [(11, False, 2), (11, True, 3), (9, False, 3)])
+def test_the_early_test_takes_a_fifth_of_the_adaptive_rules_error_rate(project, monkeypatch, record, stop_early, calls):
+    quiz = Quiz(project, monkeypatch)
+    quiz.run(["1#2"], repetitions=record)
+    assert quiz.run([0], fail_on="regression", stop_early=stop_early).comparison.follow_ups.calls == calls
+
+
+def test_a_pinned_run_is_not_compared_with_itself(world):
+    Store().baselines.pin(second := world.run())
+    assert world.gate(resume=second.run_id).comparison.baseline_run_id == world.first.run_id
+
+
+def joined(project, name):
+    return json.loads((project.root / name).read_text())["history"]["joined"]["ids"]
+
+
+def test_a_baseline_file_goes_on_from_the_file_that_the_run_was_held_against(project, world):
+    old = world.gate(write_baseline="old.json", store="elsewhere")
+    world.break_("e1")
+    new = world.gate(baseline="old.json", write_baseline="new.json", baseline_pass_rate_drop_threshold=0.5)
+    assert joined(project, "new.json") == [old.run_id, new.run_id]
+    assert new.find_baseline(old.run_id).run_id == old.run_id
+
+
+def test_writing_a_baseline_compares_nothing(world):
+    assert world.run(write_baseline="base.json").comparison is None
+
+
+def test_a_files_outputs_are_not_scored_in_the_place_of_an_accepted_run_that_is_elsewhere(project, world):
+    world.run(write_baseline="base.json")
+    theirs = world.run(store="elsewhere")
+    Acceptances(Project(None), Store("elsewhere"), theirs.eval_id).accept(theirs, in_file=True)
+    world.gate(world.definition(metrics=[metrics.answer.contains(), paid(1)]), baseline="base.json")
+    assert world.calls["judge"] == 3
+
+
+def test_outputs_that_the_gate_scored_again_are_stored_under_their_runs_id(project, world):
+    world.gate(world.definition(metrics=[paid(1)]))
+    [run_id] = project.table("runs").query("role == 'rescore'").run_id
+    assert re.fullmatch(f"{world.first.run_id}_as-[0-9a-f]{{8}}", run_id)
+
+
+def test_follow_ups_of_an_earlier_launch_count_though_no_more_may_be_made(world):
+    world.break_("e1")
+    report = world.gate()
+    assert world.gate(resume=report.run_id, follow_ups=0).comparison.follow_ups.calls == 5
+
+
+def test_follow_ups_without_a_price_have_no_cost(world):
+    report = world.gate(world.definition(target=lambda name: "wrong" if name == "e1" else "right"))
+    assert report.comparison.follow_ups.cost_usd is None
+    assert (total(None, None), total(1, None, 2)) == (None, 3)
+
+
+class BadRequestError(Exception):
+    status_code = 400
+
+
+def test_refused_follow_ups_stop_the_run_and_can_be_resumed():
+    async def target(name):
+        calls = sys.vf_eval_world.calls
+        calls[name] += 1
+        if calls[name] > 2:
+            raise BadRequestError
+        return "right" if (int(name[1:]) + calls[name]) % 2 else "wrong"
+
+    world = World(20)
+    world.run(definition := world.definition(target=target))
+    with pytest.raises(EvalError, match="refusals in a row"):
+        world.gate(definition)
+    assert {run.role for run in Store().catalog.all_pending()} == {"main", "follow-up"}
+
+
+def test_resuming_after_refusals_records_them_as_errors():
+    async def target(name):
+        raise BadRequestError
+
+    world = World(20)
+    with pytest.raises(EvalError, match="refusals in a row"):
+        world.run(definition := world.definition(target=target))
+    assert world.run(definition, resume="latest").summary.errors == 20

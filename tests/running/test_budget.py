@@ -47,3 +47,11 @@ def test_only_what_is_limited_has_to_be_reported(limits, usage):
 def test_an_estimated_cost_counts_and_is_called_so(usage, estimated):
     budget = Budget(None, 2)
     assert calls_made(budget, usage, Usage()) == 3 and ("an estimated" in budget.used_up) is estimated
+
+
+def test_a_judge_that_reports_nothing_does_not_excuse_a_target_that_reports_nothing():
+    account = Account(Budget(99, None))
+    account.spend(Usage(), answered=True)
+    account.spend(Usage(), answered=False)
+    with pytest.raises(BudgetSpent):
+        account.check()

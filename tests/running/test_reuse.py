@@ -1,11 +1,14 @@
 """Which calls and judgements a resumed, reused, re-scored or assembled run pays for, and what it stores of that."""
 
 import asyncio
+import shutil
 import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 from support.agent import World, answer
 from vf_eval_pipeline import EvalError, Result, Store, datasets, metric, metrics, run_eval
@@ -13,6 +16,7 @@ from vf_eval_pipeline.engine.command import Command
 from vf_eval_pipeline.engine.evaluation import Evaluation
 from vf_eval_pipeline.engine.plan import Planner, newest_first
 from vf_eval_pipeline.engine.request import Request
+from vf_eval_pipeline.engine.runs import settings_of
 from vf_eval_pipeline.project import Project
 
 
@@ -244,3 +248,118 @@ def test_a_summarized_run_is_followed_up_only_by_the_code_that_made_it(world):
 def test_a_partial_run_is_marked_and_narrowing_never_widens_it(world):
     part, whole = planner(shop(world), "partial", limit=1).plan(), planner(shop(world)).plan()
     assert (part.run.origin, whole.run.origin, part.narrowed(whole.wanted).records) == ("partitions", "fresh", 1)
+
+
+def test_reuse_copies_no_judgement_that_erred_or_whose_output_is_made_again(project, world):
+    async def unfinished(name):
+        calls = sys.vf_eval_world.calls
+        calls[name] += 1
+        return Result(text="right", completed=name != "e0" or calls[name] > 1)
+
+    @metric(paid=True)
+    async def unsteady(record):
+        judged = sys.vf_eval_world.judged
+        judged[record.example_id] += 1
+        return 1 / (record.example_id != "e1" or judged["e1"] > 1)
+
+    definition = world.definition(target=unfinished, metrics=[unsteady])
+    again = run_eval(definition, reuse=run_eval(definition).run_id)
+    assert again.passed and world.judged["e1"] == 2
+    assert sorted(rows_of(project, "judgements", again.run_id).example_id) == ["e0", "e1", "e2"]
+    other = run_eval(world.definition(target=unfinished, metrics=[judge]), reuse=again.run_id)
+    assert len(rows_of(project, "judgements", other.run_id)) == 3
+    assert "kept" not in set(rows_of(project, "dependencies", other.run_id).kind)
+
+
+def rows_of(project, table, run_id):
+    return project.table(table).query("run_id == @run_id")
+
+
+def test_a_resumed_runs_judgements_are_stored_under_one_name_and_a_new_runs_under_its_own(project, world):
+    run_id = stopped(shop(world))
+    tracking = planner(shop(world)).attach(Store().catalog.pending(run_id)).tracking
+    run_eval(shop(world), resume=run_id)
+    assert set(rows_of(project, "judgements", run_id).metric) == {tracking.judgement_name(judge)}
+    more = run_eval(shop(world), reuse=run_id, repetitions=2)
+    assert rows_of(project, "judgements", more.run_id).metric.nunique() == 2
+
+
+def test_a_judge_that_is_added_on_resuming_keeps_no_earlier_judgement(project, world):
+    run_eval(shop(world), resume=stopped(shop(world, metrics=[])))
+    assert world.judged == once("e0", "e1", "e2") and "kept" not in set(project.table("dependencies").kind)
+
+
+def test_a_run_can_be_resumed_from_its_beginning_and_working_on_its_calls_stores_nothing_of_the_target(project, world):
+    plan = planner(shop(world)).plan()
+    plan.begin()
+    noted = len(project.table("dependencies"))
+    planner(shop(world)).attach(Store().catalog.pending(plan.run.run_id)).begin()
+    assert len(project.table("dependencies")) == noted
+
+
+def test_one_part_of_a_run_is_no_launch_of_its_own(world):
+    run_id = stopped(shop(world))
+    assert len(replace(planner(shop(world), resume=run_id), part="0").plan().run.launches) == 1
+
+
+def test_a_finished_run_that_goes_on_under_a_new_id_leaves_nothing_pending(world):
+    run_eval(shop(world, metrics=[]), resume=run_eval(shop(world)).run_id)
+    assert not list(Store().catalog.all_pending())
+
+
+def test_finished_and_unfinished_runs_are_taken_newest_first(world):
+    ids = [run_eval(shop(world)).run_id, stopped(shop(world)), run_eval(shop(world)).run_id]
+    assert [run.run_id for run in newest_first(Store(), "eval:shop")] == ids[::-1]
+
+
+def test_assembling_uses_another_runs_copies_once_the_calls_themselves_are_gone(project, world):
+    whole = run_eval(shop(world))
+    copy, part = assembled(shop(world), whole), run_eval(shop(world), limit=1)
+    next(project.store.glob(f"runs/*/{whole.run_id}.parquet")).unlink()
+    assert assembled(shop(world), part).run.sources == [part.run_id, copy.run_id]
+
+
+def test_a_run_that_does_not_say_what_its_target_used_counts_as_changed(project, world):
+    first = run_eval(shop(world))
+    shutil.rmtree(project.store / "dependencies" / first.run_id)
+    with pytest.raises(EvalError, match="all of it"):
+        run_eval(shop(world), reuse=first.run_id)
+
+
+def test_a_file_that_the_calls_read_is_part_of_the_run_and_of_its_copies(project, world):
+    definition = world.definition(target=lambda name: Path("prompt.txt").read_text())
+    project.write("prompt.txt", "right")
+    first = run_eval(definition)
+    copy = run_eval(definition, reuse=first.run_id)
+    project.write("prompt.txt", "right again")
+    assert run_eval(definition).run.fingerprint.code != first.run.fingerprint.code
+    with pytest.raises(EvalError, match=r"prompt\.txt"):
+        run_eval(definition, reuse=copy.run_id)
+
+
+def test_a_run_stores_its_floor_and_its_output_limit(world):
+    run = planner(shop(world, min_pass_rate=0.5), max_output_tokens=5).plan().run
+    assert (run.min_pass_rate, run.fingerprint.settings["max_output_tokens"]) == (0.5, 5)
+
+
+@pytest.mark.parametrize(("settings", "model"), [({}, None), ({"endpoint": "there"}, "m")])
+def test_the_default_model_is_asked_for_again_only_of_a_deployed_service(world, settings, model):
+    run = planner(shop(world)).plan().run
+    run.fingerprint = structs.replace(run.fingerprint, model="m", settings=settings)
+    assert settings_of(run).model == model
+
+
+def test_a_verdict_without_the_runs_own_code_makes_and_reads_no_follow_ups(world):
+    options = {"metrics": [metrics.answer.contains()]}
+    run_eval(shop(world, **options))
+    world.break_("e0")
+    gated, later = world.gate(shop(world, **options)), planner(shop(world, 2, **options), fail_on="regression")
+    comparison = carry_out(later, later.revisit(gated.run)).comparison
+    assert (comparison.regressed, comparison.follow_ups, world.calls["e0"]) == (True, None, 7)
+
+
+def test_a_baseline_file_is_listed_beside_the_runs_other_files(project, world):
+    evaluation = Evaluation(planner(shop(world), report_dir="out", write_baseline=str(project.root / "base.json")))
+    evaluation.begin()
+    asyncio.run(evaluation.carry_out())
+    assert evaluation.artifacts.keys() > {"baseline"}
