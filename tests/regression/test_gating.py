@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.counting import calls, counting
+from vf_eval_pipeline import datasets, eval_agent, metrics, run_eval
 
 
 def test_a_saved_baseline_lets_known_failures_through_and_stops_new_ones(project):
@@ -127,3 +128,19 @@ def test_in_github_actions_no_text_of_a_user_is_a_command_to_the_runner(project)
     project.write_jsonl("datasets/count.jsonl", [{"id": "::error::a", "input": "##[error]b", "reference": "x"}])
     out = project.cli("run", "count", code=1, env={"GITHUB_ACTIONS": "true"})
     assert "error" in out and "::" not in out and "##[" not in out
+
+
+def test_follow_ups_go_on_from_the_runs_repetitions_so_that_a_seeded_agent_draws_afresh():
+    seen = []
+
+    def answer(question, ctx):
+        seen.append(ctx.repetition)
+        return question if len(seen) <= 2 else "wrong"
+
+    for _ in range(2):
+        rows = datasets.inline([{"input": "q", "reference": "q"}])
+        run_eval(
+            eval_agent(id="a", target=answer, dataset=rows, metrics=[metrics.answer.exact_match()], repetitions=2),
+            fail_on="regression",
+        )
+    assert sorted(seen[2:]) == [1, 2, 3, 4, 5, 6]

@@ -235,7 +235,9 @@ class _TargetCall(Job):
     def __init__(self, calls: Calls, row: ExampleRow, repetition: int, expected_s: float = 0) -> None:
         assert calls.target is not None
         self._calls, self._row, self._example = calls, row, example_of(row)
-        self._ctx = Context(calls.setting, row.example_id, repetition, self._example.metadata)
+        self._ctx = Context(
+            calls.setting, row.example_id, calls.plan.after_repetition + repetition, self._example.metadata
+        )
         self.blocking, self.expected_s, self.watch = (
             not calls.target.is_async,
             expected_s,
@@ -250,7 +252,8 @@ class _TargetCall(Job):
         calls, example, ctx = self._calls, self._row, self._ctx
         assert calls.target is not None
         outcome = partial(calls.target.outcome, value, error, ctx)
-        calls.called(example, finished_row(example, calls.plan.run.target_kind, ctx.repetition, seconds, outcome))
+        repetition = ctx.repetition - calls.plan.after_repetition
+        calls.called(example, finished_row(example, calls.plan.run.target_kind, repetition, seconds, outcome))
 
     def too_late(self, value: Any) -> None:
         assert self._calls.target is not None

@@ -36,7 +36,8 @@ class ExtraCalls:
     @classmethod
     def following(cls, command: Command, parent: Plan, most: int) -> "ExtraCalls":
         """Of the run's own target. `most` is for one example."""
-        return cls(command, replace(parent, run=_beside(parent.run, "follow-up", most), resumed=False, replaces=None))
+        run, after = _beside(parent.run, "follow-up", most), parent.run.repetitions
+        return cls(command, replace(parent, run=run, after_repetition=after, resumed=False, replaces=None))
 
     @classmethod
     def probing(cls, planner: Planner, parent: Plan, agent: "OldAgent", most: int) -> "ExtraCalls":

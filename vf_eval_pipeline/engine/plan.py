@@ -49,6 +49,7 @@ class Plan:
     part: str = WHOLE
     resumed: bool = False
     uneven: dict[int, int] | None = None  # The calls on each example, where that is not the run's repetitions.
+    after_repetition: int = 0  # What `ctx.repetition` counts on from. An agent may take its seed from that.
     adoption: Adoption | None = None
     replaces: Run | None = None  # An unfinished run whose work goes on in this one.
 

@@ -12,13 +12,14 @@ import numpy as np
 from vf_eval_pipeline.regression.packing import Array
 from vf_eval_pipeline.regression.significance import gaps
 
-SURE = 0.93
+SURE = 0.94
 MOST_CALLS = 1000
 MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
 _CERTAIN, _FEW_CALLS = 0.995, 60  # While it has been cheap, the search goes on until it is this sure.
 _MOST_EXAMPLES, _MOST_FITTED = 200, 2000
-_BATCH = 8
+_BATCH, _MOST_CHECKED = 4, 8
+_AGAIN = 0.95  # A second example teaches more than one example twice.
 _CHECKS = 3  # Calls on each side, before an example is said not to have fallen at the commit.
 _FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
 _OUTSIDE, _NOWHERE = 0.1, 0.05  # Beforehand: that the good commit fails too, and that the bad one does not.
@@ -97,10 +98,10 @@ class Bisection:
         return (first - len(skipped) - 1, first) if 0 < first < self.commits and together >= SURE else None
 
     def _clear_falls(self) -> Array:
-        """Up to a batch of the examples that went from always passing to never."""
+        """The first few examples that went from always passing to never."""
         old, new = self._ends()
         fell: Array = (gaps(old, new) == -1) & ((new[0] > 1) | self._blind)
-        return fell & (np.cumsum(fell) <= _BATCH)
+        return fell & (np.cumsum(fell) <= _MOST_CHECKED)
 
     def _check(self) -> tuple[int, Array] | None:
         """Each clear fall is tried on both sides of the commit, since another commit may be its cause."""
@@ -136,7 +137,7 @@ class Bisection:
         bits = bits * (self.probes[commit][0] + _BATCH <= MOST_PER_PROBE if commit in self.probes else 1)
         calls = np.zeros(len(bits), int)
         while bits.max(initial=0) > _FEWEST_BITS and calls.sum() < _BATCH and calls @ bits < 0.7:
-            calls[np.argmax(bits * 0.8**calls)] += 1  # A second example teaches more than one example twice.
+            calls[np.argmax(bits * _AGAIN**calls)] += 1
         return (commit, calls) if calls.any() else None
 
     def finding(self) -> Finding:
