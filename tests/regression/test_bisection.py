@@ -195,9 +195,9 @@ def test_without_history_an_example_has_moved_once_it_was_called_beyond_the_two_
     assert moved(search) == ([0], [])
 
 
-def found_at_five(*others, commits=9):
+def found_at_five(*others):
     """The first example has shown that commit 5 is the first bad one. The others have these counts after the drop."""
-    search = Bisection(commits, counts(*[(10, 10)] * (1 + len(others))), counts((0, 6), *others))
+    search = Bisection(9, counts(*[(10, 10)] * (1 + len(others))), counts((0, 6), *others))
     search.add(4, counts((20, 20), *[(0, 0)] * len(others)))
     search.add(5, counts((0, 20), *[(0, 0)] * len(others)))
     return search
@@ -228,6 +228,8 @@ def test_at_most_eight_broken_examples_are_checked():
 
 def test_a_check_that_gets_no_answers_is_given_up():
     search = found_at_five((0, 6))
+    search.wanted()
+    search.skip(7)
     assert [bool(search.wanted()) for _ in range(9)] == [True] * 7 + [False] * 2
 
 
@@ -237,3 +239,60 @@ def test_a_commit_that_fails_to_run_during_the_check_opens_the_search_again():
     search.skip(4)
     made = probes(search, 5, bad=(0, 0))
     assert search.finding().skipped == [4] and {commit for commit, _ in made} >= {3, 5}
+
+
+def two_broke():
+    return Bisection(9, counts((10, 10), (10, 10)), counts((0, 6), (0, 6)))
+
+
+@pytest.mark.parametrize(("good", "bad", "checked"), [(None, 0, None), (0, 1, 0), (8, None, None), (3, 5, 3)])
+def test_the_check_begins_at_the_last_good_commit_that_runs_and_needs_one_on_each_side(good, bad, checked):
+    search = two_broke()
+    search.skip(4)
+    for commit, passes in ((good, 20), (bad, 0)):
+        if commit is not None:
+            search.add(commit, counts((passes, 20), (0, 0)))
+    assert (search.wanted() or [None])[0] == checked
+
+
+def test_an_example_that_was_tried_on_one_side_gets_one_call_on_the_other():
+    search = found_at_five((0, 6))
+    search.add(5, counts((0, 0), (0, 3)))
+    commit, calls = search.wanted()
+    assert (commit, calls.tolist()) == (4, [0, 1])
+
+
+def test_an_example_fell_elsewhere_only_after_three_calls_on_each_side_of_a_commit_that_is_sure():
+    search = found_at_five((0, 6))
+    search.add(4, counts((0, 0), (0, 1)))
+    search.add(5, counts((0, 0), (0, 3)))
+    assert moved(search)[1] == []
+    unsure = Bisection(3, counts((80, 100), (1, 1)), counts((60, 100), (0, 2)))
+    for commit, passes in ((0, 16), (1, 13)):
+        unsure.add(commit, counts((passes, 20), (1, 3)))
+    assert unsure.finding().first_bad == 1 and moved(unsure)[1] == []
+
+
+def test_the_bad_commit_need_not_be_tried_if_no_other_can_be():
+    search = two_broke()
+    for commit in range(1, 8):
+        search.skip(commit)
+    search.add(0, counts((9, 9), (0, 0)))
+    assert search.finding().together >= bisection.SURE and moved(search) == ([0], [])
+
+
+def test_calls_that_check_a_commit_do_not_change_it():
+    search = found_at_five((0, 6))
+    search.wanted()
+    search.add(4, counts((0, 0), (0, 99)))
+    search.add(3, counts((0, 0), (99, 99)))
+    search.wanted()
+    assert search.finding().first_bad == 5
+
+
+@pytest.mark.parametrize(("made", "goes_on"), [(59, True), (60, False)])
+def test_a_search_that_is_fairly_sure_goes_on_only_while_it_has_made_under_sixty_calls(made, goes_on):
+    search = Bisection(9, counts((10, 10), (0, 0)), counts((0, 6), (0, 0)))
+    search.add(4, counts((2, 2), (0, made - 4)))
+    search.add(5, counts((0, 2), (0, 0)))
+    assert 0.93 < search.finding().together < 0.995 and bool(search.wanted()) is goes_on

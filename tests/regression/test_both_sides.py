@@ -107,7 +107,7 @@ def test_an_old_agent_that_errs_is_tried_twice_more_and_must_answer_on_half(old,
 def test_against_an_old_agent_that_cannot_run_nothing_is_followed_up_or_called_worse_or_better(new):
     found = settle("E E E 1", new)
     assert (found.verdict, found.comparison.paired.verdict, found.new) == (INVALID, INVALID, [0, 0, 0, 0])
-    assert not (found.comparison.regressed or found.comparison.improved)
+    assert not (found.comparison.regressed or found.comparison.improved or found.comparison.paired.examples)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,7 @@ def test_an_old_agent_that_has_passed_nothing_is_tried_on_one_passing_example_an
 
 def test_stored_runs_show_that_the_old_agent_works():
     assert settle("1 1 0", "1 1 0", stored="1")[:3] == (GREEN, [0, 0, 1], [0, 0, 0])
+    assert settle("0 0 1", "0 0 1", stored="0")[:3] == (GREEN, [0, 1, 0], [0, 0, 0])
 
 
 @pytest.mark.parametrize(

@@ -333,8 +333,9 @@ def test_a_file_that_the_calls_read_is_part_of_the_run_and_of_its_copies(project
     copy = run_eval(definition, reuse=first.run_id)
     project.write("prompt.txt", "right again")
     assert run_eval(definition).run.fingerprint.code != first.run.fingerprint.code
-    with pytest.raises(EvalError, match=r"prompt\.txt"):
-        run_eval(definition, reuse=copy.run_id)
+    for source in (copy, run_eval(definition, rescore=first.run_id)):
+        with pytest.raises(EvalError, match=r"prompt\.txt"):
+            run_eval(definition, reuse=source.run_id)
 
 
 def test_a_run_stores_its_floor_and_its_output_limit(world):
