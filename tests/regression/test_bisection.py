@@ -91,12 +91,12 @@ def test_no_call_is_made_if_no_example_moved():
     assert search.wanted() is None and search.finding().together < 0.5
 
 
-def test_a_small_drop_is_probed_eight_calls_at_a_time_on_different_examples():
+def test_a_small_drop_is_probed_four_calls_at_a_time_on_different_examples():
     search = Bisection(3, counts(*[(800, 1000)] * 10), counts(*[(560, 1000)] * 10))
-    assert sorted(search.wanted()[1]) == [0] * 2 + [1] * 8
+    assert sorted(search.wanted()[1]) == [0] * 6 + [1] * 4
 
 
-@pytest.mark.parametrize(("made", "goes_on"), [(42, True), (43, False)])
+@pytest.mark.parametrize(("made", "goes_on"), [(46, True), (47, False)])
 def test_an_example_is_called_at_most_fifty_times_at_one_commit(made, goes_on):
     search = Bisection(3, counts((800, 1000)), counts((560, 1000)))
     search.add(1, counts((0.68 * made, made)))
@@ -179,13 +179,13 @@ def test_an_example_that_a_side_lacks_is_never_called():
 
 
 def test_a_probe_has_as_many_calls_as_tell_most_of_one_bit():
-    assert Bisection(3, counts((880, 1000)), counts((440, 1000))).wanted()[1].tolist() == [5]
+    assert Bisection(3, counts((800, 1000)), counts((200, 1000))).wanted()[1].tolist() == [3]
 
 
 def test_an_example_that_has_had_its_calls_at_a_commit_leaves_them_to_another():
     search = Bisection(3, counts(*[(800, 1000)] * 2), counts(*[(560, 1000)] * 2))
     search.add(1, counts((34, 50), (0, 0)))
-    assert search.wanted()[1].tolist() == [0, 8]
+    assert search.wanted()[1].tolist() == [0, 4]
 
 
 def test_without_history_an_example_has_moved_once_it_was_called_beyond_the_two_ends():
@@ -296,3 +296,11 @@ def test_a_search_that_is_fairly_sure_goes_on_only_while_it_has_made_under_sixty
     search.add(4, counts((2, 2), (0, made - 4)))
     search.add(5, counts((0, 2), (0, 0)))
     assert 0.93 < search.finding().together < 0.995 and bool(search.wanted()) is goes_on
+
+
+@pytest.mark.parametrize("first_bad", [1, 5, 8])
+def test_without_history_it_gets_sure_of_the_first_and_the_last_commit_too(first_bad):
+    search = without_history()
+    probes(search, first_bad)
+    assert search.finding().first_bad == first_bad and search.finding().confidence > 0.99
+    assert sum(calls[0].sum() for calls in search.probes.values()) < 40

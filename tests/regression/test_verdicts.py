@@ -338,3 +338,8 @@ def test_cost_and_latency_are_named_beyond_noise_and_fail_only_with_thresholds()
         line.reference = saved
         assert line.gate(spending(2), **{threshold: 0.5}).found == ["budget"]
     assert line.gate(good, usage_increase_threshold=0.5).found == ["budget"]
+
+
+def test_a_gates_error_that_passes_on_the_next_call_leaves_no_doubt():
+    results = iter([ERROR])
+    assert Line(20).plain(good).gate(lambda n: {"right": next(results, True)}).verdict == "no-regression"

@@ -148,7 +148,7 @@ class Planner:
             plan.run.assembled = self._mixes_versions(plan, source, used) or source.assembled
             self._adopt(plan, [source], errors=False)
             return plan
-        return self._draft("partitions" if self.role == "partial" else "fresh")
+        return self._draft("fresh")
 
     def target(self, *, calls: bool = True) -> Target:
         """Raises if it cannot be called as the request asks."""

@@ -18,7 +18,7 @@ MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
 _CERTAIN, _FEW_CALLS = 0.995, 60  # While it has been cheap, the search goes on until it is this sure.
 _MOST_EXAMPLES, _MOST_FITTED = 200, 2000
-_BATCH, _MOST_CHECKED = 4, 8
+_BATCH, _MOST_CHECKED, _MOST_CONFIRMED = 4, 8, 20
 _AGAIN = 0.95  # A second example teaches more than one example twice.
 _CHECKS = 3  # Calls on each side, before an example is said not to have fallen at the commit.
 _FEWEST_BITS = 0.005  # A call that would tell less is not worth making.
@@ -115,6 +115,10 @@ class Bisection:
         ]
         return next((probe for probe in lacking if probe[1].any()), None)
 
+    def _fell(self) -> Array:
+        fell: Array = gaps(*self._ends()) < 0
+        return fell & (np.cumsum(fell) <= _MOST_CONFIRMED)
+
     def _ends(self) -> tuple[Array, Array]:
         return (self.probes[0], self.probes[self.commits - 1]) if self._blind else (self.before, self.after)
 
@@ -123,6 +127,10 @@ class Bisection:
         for end in (0, self.commits - 1) if self._blind else ():
             if end not in self.probes:
                 return end, np.ones(self.before.shape[1], int)
+        for end in (0, self.commits - 1) if self._blind and len(self.probes) == 2 else ():
+            # One pass may have been luck, and no commit in between can tell that.
+            if (lacking := (_CHECKS - self.probes[end][0]).clip(0).astype(int) * self._fell()).any():
+                return end, lacking
         made = sum(counts[0].sum() for counts in self.probes.values()) - 2 * self.before.shape[1] * self._blind
         if made >= MOST_CALLS or self._checking > 2 * _CHECKS:
             return None

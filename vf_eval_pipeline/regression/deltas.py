@@ -167,9 +167,7 @@ def usage_figure(summary: Summary, name: str) -> tuple[float | None, float]:
     return value, min(1.0, reported / max(1, summary.records - summary.errors))
 
 
-def budget_deltas(
-    current: Summary, baseline: Summary, tolerances: Tolerances, scale: float = 1
-) -> Iterator[BudgetDelta]:
+def budget_deltas(current: Summary, baseline: Summary, tolerances: Tolerances, scale: float) -> Iterator[BudgetDelta]:
     """`scale` brings the baseline's totals to the current run's number of records."""
     threshold = tolerances.usage_increase_threshold
     for name in _USAGE:

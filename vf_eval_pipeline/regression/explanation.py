@@ -162,7 +162,7 @@ class Explanation:
         if suspects := [row.example_id for row in self._suspects]:
             doubts.append(f"Failing now, with too few calls to tell that from noise: {named(suspects)}.")
         unjudged = self.calls.count(self.calls.unjudged) > 0
-        if missing := self._ids(unjudged & (self._before[1] > 0) & (self._now[0] == 0)):
+        if missing := self._ids(unjudged & (self._before[1] > 0) & (self.calls.sums(self._main)[0] == 0)):
             doubts.append(f"A gate gave an error in place of a verdict on {named(missing)}.")
         passed = set(self._ids(self.reference.present & (self.calls.asked == 0) & (self._before[1] > 0)))
         new_and_failing = (np.arange(self.calls.size) >= self.known) & (self._now[0] > 0) & (self._now[1] == 0)

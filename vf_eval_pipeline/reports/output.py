@@ -21,7 +21,7 @@ def _translating(path: Path) -> Iterator[None]:
 
 def _is_stream(path: Path) -> bool:
     """/dev/stdout and its like must be written to, never replaced."""
-    return (path.parent.parts[1:2] == ("dev",) and path.parent.name != "shm") or path.is_fifo()
+    return (path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm")) or path.is_fifo()
 
 
 def check_writable(path: Path) -> None:
