@@ -12,7 +12,7 @@ import numpy as np
 from vf_eval_pipeline.regression.packing import Array
 from vf_eval_pipeline.regression.significance import gaps
 
-SURE = 0.94
+SURE = 0.95
 MOST_CALLS = 1000
 MOST_PER_PROBE = 50  # Calls on one example at one commit.
 
