@@ -37,13 +37,15 @@ evaluation = eval_agent(
 """
 JOB = """
 import pathlib, time
+from dagster import DagsterInstance
 from slow_suite import IN_FLIGHT
 from vf_eval_pipeline import build_definitions
 
-job = build_definitions().resolve_job_def("all_evals")
-started = time.perf_counter()
-assert job.execute_in_process(run_config={"resources": {"options": {"config": {"concurrency": IN_FLIGHT}}}}).success
-pathlib.Path("job.txt").write_text(str(time.perf_counter() - started))
+job, instance = build_definitions().resolve_job_def("all_evals"), DagsterInstance.ephemeral()
+run = job.execute_in_process({"resources": {"options": {"config": {"concurrency": IN_FLIGHT}}}}, instance)
+ended = time.time()
+assert run.success
+pathlib.Path("job.txt").write_text(str(ended - instance.get_run_step_stats(run.run_id)[0].start_time))
 """
 # A row with two titles runs twice in one project, so that its second run has the first one's history.
 TITLES = {
