@@ -159,7 +159,7 @@ def test_a_base_whose_calls_all_fail_excuses_nothing(project):
 def test_a_base_that_passes_nothing_excuses_nothing(project):
     repo = Repo(project)
     repo.commit("old", more="def answer(question):\n    return 'Sorry.'"), repo.branch("new", {"e2": 0})
-    assert "The old agent passed none of the 10 examples" in run_eval("quiz", against="main").problems[0]
+    assert "The old agent passed 0 of 10 examples" in run_eval("quiz", against="main").problems[0]
 
 
 def test_a_stored_run_under_another_variable_does_not_stand_for_the_merge_base(project):

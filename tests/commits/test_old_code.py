@@ -179,7 +179,7 @@ def test_an_agent_that_prints_and_calls_tools_has_the_same_record_on_both_sides(
     project.write("tools/look.py", "from vf_eval_pipeline import tool\n@tool\ndef look(word):\n    return word * 2")
     more = "async def answer(question, ctx):\n    print('{')\n    return await ctx.call('look', word=question)"
     repo.commit("old", more=more), repo.branch("new", more=more)
-    project.json(*GATE)
+    project.json(*GATE, code=1)  # Neither passes, so both are called once.
     rows = project.table("executions")[["output", "output_text", "completed", "error"]]
     assert len(rows) == 2 and len(rows.drop_duplicates()) == 1
     assert all('"name":"look"' in trace for trace in project.table("executions").trace)

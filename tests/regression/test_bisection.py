@@ -273,11 +273,13 @@ def test_an_example_fell_elsewhere_only_after_three_calls_on_each_side_of_a_comm
     assert unsure.finding().first_bad == 1 and moved(unsure)[1] == []
 
 
-def test_the_bad_commit_need_not_be_tried_if_no_other_can_be():
+def test_where_no_commit_in_between_can_be_tried_the_bad_one_settles_it():
     search = two_broke()
     for commit in range(1, 8):
         search.skip(commit)
     search.add(0, counts((9, 9), (0, 0)))
+    assert search.wanted()[0] == 8
+    search.add(8, counts((0, 1), (0, 0)))
     assert search.finding().together >= bisection.SURE and moved(search) == ([0], [])
 
 

@@ -153,7 +153,7 @@ class BothSides:
         old, examples = self._calls(self._old), count(len(self._asked), "example")
         if old.stuck.sum() * 2 > len(self._asked):
             return f"The old agent ended in errors on {old.stuck.sum():,} of {examples}"
-        return f"The old agent passed none of the {examples}" if self._passed_nothing() and old.asked.all() else None
+        return f"The old agent passed 0 of {examples}" if self._passed_nothing() and old.asked.all() else None
 
     def _spared(self) -> Array:
         spared: Array = ~self._known & (self._calls(self._old).asked == 0)
