@@ -2,6 +2,8 @@
 
 pytest imports this module in every project that has the package. So it imports nothing of ours, and adds the options
 of a run only once it has seen `--evals`.
+
+It has no assertions, and this word tells pytest so: PYTEST_DONT_REWRITE.
 """
 
 import pytest
