@@ -1,5 +1,7 @@
 """Baselines for a suite, as a folder."""
 
+import json
+
 from support.counting import calls, counting
 
 GATE = ["run", "--baseline", "baselines", "--write-baseline", "baselines", "--fail-on", "regression"]
@@ -43,3 +45,12 @@ def test_a_filtered_run_does_not_replace_a_whole_one(project):
     saved = files(project)
     assert "was not written" in project.cli("run", "--limit", 1, "--write-baseline", "baselines")
     assert files(project) == saved
+
+
+def test_a_file_whose_history_is_damaged_is_replaced(project):
+    counting(project, 3)
+    project.cli("run", "count", "--write-baseline", "base.json")
+    file = project.root / "base.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"history": {"format": 1, "ids": 7}}))
+    project.cli("run", "count", "--write-baseline", "base.json")
+    assert json.loads(file.read_text())["history"]["ids"] == ["e0", "e1", "e2"]

@@ -39,13 +39,15 @@ def with_files(request: Request, eval_id: str, *, suite: bool = False) -> Reques
 
 def write_baseline(path: Path, report: Report, reference: Reference) -> bool:
     """Whether the file now stands for this run. It carries each example's record."""
-    old, filtered = None, bool(report.metadata.get("selection"))
-    with suppress(EvalError):
+    old, unchanged, filtered = None, False, bool(report.metadata.get("selection"))
+    with suppress(EvalError):  # A file that cannot be read is replaced.
         old = read_report(path)
+        if old.history:
+            unchanged = _said(old, Reference.from_wire(old.history)) == _said(report, reference)
     if old and filtered and not old.metadata.get("selection"):
         logger.warning("%s was not written, since it has a whole run and this one is filtered.", path)
         return False
-    if not (old and old.history and _said(old, Reference.from_wire(old.history)) == _said(report, reference)):
+    if not unchanged:
         write_json(path, {**report_document(report), "history": reference.to_wire()})
     if flaw := "failed" if report.problems else "is filtered" if filtered else None:
         logger.warning("Warning: the run that was saved as the baseline, in %s, %s.", path, flaw)
