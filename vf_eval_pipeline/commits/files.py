@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vf_eval_pipeline.commits.repository import Repository
 from vf_eval_pipeline.core.run import Dependencies
-from vf_eval_pipeline.fingerprint.dependencies import files_of, missing_of
+from vf_eval_pipeline.fingerprint.dependencies import AT_LOAD, files_of, missing_of
 from vf_eval_pipeline.fingerprint.places import OURS, file_state, is_users, shown
 from vf_eval_pipeline.project import Project
 
@@ -48,7 +48,7 @@ class OldFiles:
 
     def share(self, used: Dependencies) -> None:
         """Links generated modules, and what an eval's file reads for itself. What the agent reads may be its cache."""
-        safe = {entry: d for entry, d in used.items() if entry[0] == "module" or entry[0].startswith("loaded ")}
+        safe = {entry: d for entry, d in used.items() if entry[0] == "module" or entry[0].startswith(AT_LOAD)}
         self._link(filter(self._repository.ignores, files_of(safe, self._project.root)))
 
     def _link(self, paths: Iterable[Path]) -> None:

@@ -69,9 +69,8 @@ class Repository:
 
     def renamed_since(self, commit: str) -> dict[Path, Path]:
         """Where each file of the working tree was in the commit, if that was elsewhere."""
-        parts = self.git("diff", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit, "--").split(
-            "\0"
-        )
+        listed = self.git("diff", "-z", "--name-status", "--find-renames=30%", "--diff-filter=R", commit, "--")
+        parts = listed.split("\0")
         return {self.top / now: self.top / was for was, now in zip(parts[1::3], parts[2::3], strict=False)}
 
     @cached_property

@@ -18,7 +18,7 @@ Entry = tuple[str, str]  # A kind and a name.
 
 _WRITTEN = "written"
 _READS = get_args(Kind)
-_AT_LOAD = "loaded "
+AT_LOAD = "loaded "
 _SEALED = ("loading", "sealed")
 _STEADY = "steady value"  # The digest of a value without the times and random ids that loading made.
 
@@ -79,7 +79,7 @@ class Tracker:
         modules = reach.files - origin.eval_files
         for read, state in list(loading.reads.items()):
             counts = read.kind != "module" and not modules.isdisjoint(loading.readers.get(read, ()))
-            self.add(read.kind if counts else _AT_LOAD + read.kind, self._name(read), state)
+            self.add(read.kind if counts else AT_LOAD + read.kind, self._name(read), state)
             if counts and read in loading.updatable:
                 self.watch.note(read, state)
                 self.watch.updatable.add(read)
@@ -151,7 +151,7 @@ class Tracker:
             for kind in ("code", "value")
         )
         if values:
-            causes = list(self._changed(stored, [_AT_LOAD + kind for kind in _READS]))
+            causes = list(self._changed(stored, [AT_LOAD + kind for kind in _READS]))
             # The same files, loaded alike, give the same program. Only then can an id be taken for a random one.
             if not (causes or found or code) and _SEALED in stored and _SEALED in self.entries:
                 values = [n for n in values if stored.get((_STEADY, n), "") != self.entries.get((_STEADY, n))]
@@ -180,7 +180,7 @@ class Tracker:
         return read.name if read.kind == "variable" else places.shown(self._origin.root, read.name)
 
     def _read(self, kind: str, name: str) -> Read:
-        plain = cast(Kind, kind.removeprefix(_AT_LOAD))
+        plain = cast(Kind, kind.removeprefix(AT_LOAD))
         return Read(plain, name if plain == "variable" else str(self._origin.root / name))
 
 
@@ -196,7 +196,7 @@ def version_of(entries: Dependencies) -> dict[Entry, str]:
 def files_of(entries: Dependencies, root: Path) -> list[Path]:
     """The files and modules that were read, and not written."""
     read = (entry for entry, digest in entries.items() if digest not in (_WRITTEN, places.ABSENT))
-    return [root / name for kind, name in read if kind.removeprefix(_AT_LOAD) in ("file", "module", "path")]
+    return [root / name for kind, name in read if kind.removeprefix(AT_LOAD) in ("file", "module", "path")]
 
 
 def missing_of(entries: Dependencies, root: Path) -> list[Path]:
